@@ -17,7 +17,7 @@ from torch import nn
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.backends import LiteRtSession, import_onnxruntime, onnx_options, run_whole
-from foil_edge.runtime.huge_pages import on_huge_pages
+from foil_edge.runtime.memory import settling
 from foil_edge.training.networks import Conv, Network
 
 Embed = Callable[[Floats], Floats]
@@ -47,7 +47,7 @@ def _onnx_session(path: Path, threads: int, must_be_integer: bool) -> Embed:
     options.log_severity_level = 3
     if must_be_integer:
         options.optimized_model_filepath = str(path.with_suffix(".executed"))
-    with on_huge_pages(path):
+    with settling(path):
         session = import_onnxruntime().InferenceSession(str(path), options)
     if must_be_integer:
         executed = onnx.load(options.optimized_model_filepath, "protobuf").graph.node

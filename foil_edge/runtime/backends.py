@@ -10,8 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from foil_edge.runtime.huge_pages import on_huge_pages
 from foil_edge.runtime.manifest import GraphFormat
+from foil_edge.runtime.memory import settling
 
 Arrays = Sequence[NDArray[Any]]
 
@@ -36,7 +36,7 @@ class LiteRtSession:
         # A mapped file that is overwritten kills the process, but a copy doubles the memory.
         is_small = path.stat().st_size <= LARGEST_COPY_BYTES
         source = {"model_content": path.read_bytes()} if is_small else {"model_path": str(path)}
-        with on_huge_pages(path):
+        with settling(path):
             self.interpreter = Interpreter(**source, num_threads=threads)
             self.interpreter.allocate_tensors()
         self._inputs = [each["index"] for each in self.interpreter.get_input_details()]
@@ -77,7 +77,7 @@ def onnx_options(threads: int) -> Any:
 class OnnxSession:
     def __init__(self, path: Path, threads: int) -> None:
         runtime, options = import_onnxruntime(), onnx_options(threads)
-        with on_huge_pages(path):
+        with settling(path):
             self._session = runtime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [each.name for each in self._session.get_outputs()]

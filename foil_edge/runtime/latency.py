@@ -1,11 +1,9 @@
 """How long each part of a model takes on this machine."""
 
 import platform
-import re
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 from foil_edge.audio.frontend import FRAME_SAMPLES, FrontEnd, log_mel
 from foil_edge.runtime.backends import run_whole
 from foil_edge.runtime.manifest import NetworkEntry
+from foil_edge.runtime.memory import private_memory_bytes
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.stream import Stream
 from foil_edge.runtime.timing import frames_in, window_samples
@@ -50,12 +49,6 @@ class Profile(msgspec.Struct, kw_only=True):
     threads: int
     machine: str
     random_weights: bool = False
-
-
-def private_memory_bytes() -> int | None:
-    status = Path("/proc/self/status")
-    match = re.search(r"RssAnon:\s+(\d+) kB", status.read_text()) if status.exists() else None
-    return int(match[1]) * 1024 if match else None
 
 
 def _time(parts: Sequence[Callable[[], object]], seconds: float) -> NDArray[np.float64]:
