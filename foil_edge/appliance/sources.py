@@ -6,17 +6,13 @@ from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
 
-import numpy as np
-
 from foil_edge.appliance.live import LiveSource
 from foil_edge.appliance.messages import Item, Status
 from foil_edge.audio import microphone, network
 from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import Floats
-from foil_edge.audio.resample import Resampler, to_mono
+from foil_edge.audio.raw import raw_blocks
 from foil_edge.errors import FoilError
-
-_SAMPLE_TYPES = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}
 
 
 @dataclass(frozen=True)
@@ -61,15 +57,5 @@ class Source:
                 yield samples
 
     def _raw(self, path: Path | None, rate: int) -> Iterator[Floats]:
-        sample_type = np.dtype(_SAMPLE_TYPES[self.sample_format or "s16le"])
-        channels, resampler, pending = self.channels or 1, Resampler(rate), b""
-        frame_bytes = channels * sample_type.itemsize
-        # Unbuffered, a read gives what has arrived and does not wait for the rest.
         with FileIO(path or sys.stdin.fileno(), closefd=path is not None) as file:
-            while piece := file.read(rate * frame_bytes):
-                pending += piece
-                if whole := len(pending) // frame_bytes:
-                    frames = np.frombuffer(pending, sample_type, whole * channels)
-                    yield resampler.push(to_mono(frames.reshape(whole, channels)))
-                    pending = pending[whole * frame_bytes :]
-        yield resampler.finish()
+            yield from raw_blocks(file, rate, self.channels or 1, self.sample_format or "s16le")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from foil_edge.audio.framing import Head, Pcm, check_file, check_size, read_head
 from foil_edge.audio.frontend import RATE, Floats
+from foil_edge.audio.raw import PIECE_BYTES, whole_frames
 from foil_edge.audio.resample import Resampler, check_form, to_mono
 from foil_edge.errors import FoilError
 
@@ -118,12 +119,10 @@ def _pcm_frames(pipe: _Pipe, pcm: Pcm, end_bytes: int | None) -> Iterator[AudioF
     name = _PCM_CODECS[pcm.frame_bytes // pcm.channels]
     codec = cast(av.AudioCodecContext, av.CodecContext.create(name, "r"))
     codec.sample_rate, codec.layout = pcm.rate, f"{pcm.channels} channels"
-    held = b""
-    while piece := pipe.read(min(_FILE_PACKET_BYTES, (end_bytes or sys.maxsize) - pipe.size_bytes)):
-        held += piece
-        if whole := len(held) - len(held) % pcm.frame_bytes:
-            yield from codec.decode(av.Packet(held[:whole]))
-            held = held[whole:]
+    end = end_bytes or sys.maxsize
+    pieces = iter(lambda: pipe.read(min(PIECE_BYTES, end - pipe.size_bytes)), b"")
+    for content in whole_frames(pieces, pcm.frame_bytes):
+        yield from codec.decode(av.Packet(content))
 
 
 def _open(reader: Any, head: Head, packet_bytes: int) -> InputContainer:

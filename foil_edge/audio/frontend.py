@@ -17,8 +17,9 @@ LOW_HZ, HIGH_HZ = 50, 14_000
 SILENCE_DB = -100.0
 
 _EDGE = FFT_SAMPLES // 2
-_FRAMES_AT_ONCE = 32  # keeps the spectra in cache
-# In double precision, which NumPy also transforms several times faster than single.
+_NO_FRAMES = np.empty((0, BANDS), np.float32)
+_BATCH_FRAMES = 32  # keeps the spectra in cache
+# The transform is in double precision: in single, bands far under a loud one are 0.04 dB off.
 _HANN = np.hanning(FFT_SAMPLES + 1)[:-1]
 
 
@@ -35,72 +36,95 @@ def mel_filters() -> Floats:
     return np.array([np.interp(hz, at, [0, 2 / (at[2] - at[0]), 0]) for at in corners], np.float32)
 
 
-# Summing the non-zero weights needs no BLAS, so no thread spins and a frame's value is the same in
-# any batch.
-_BANDS, _BINS = np.nonzero(mel_filters())
-_WEIGHTS, _BAND_STARTS = (
-    mel_filters()[_BANDS, _BINS].astype(np.float64),
-    np.searchsorted(_BANDS, range(BANDS)),
-)
+def _filter_blocks() -> Iterator[tuple[slice, slice, Floats]]:
+    """The filters without most of their zeros, as (bands, bins, weights).
+
+    Each block's product is also too small for BLAS to wake its threads for.
+    """
+    filters = mel_filters()
+    for bands in (slice(0, 32), slice(32, 48), slice(48, BANDS)):
+        used = np.flatnonzero(filters[bands].any(axis=0))
+        bins = slice(used[0], used[-1] + 1)
+        yield bands, bins, filters[bands, bins].T.copy()
 
 
-_scratch = threading.local()
+_FILTER_BLOCKS = list(_filter_blocks())
 
 
-def _frames(padded: Floats) -> Floats:
-    """Every whole frame of contiguous samples, in decibels: (frames, bands)."""
-    count = max(0, (len(padded) - FFT_SAMPLES) // FRAME_SAMPLES + 1)
+def _whole_frames(padded: Floats) -> int:
+    return max(0, (len(padded) - FFT_SAMPLES) // FRAME_SAMPLES + 1)
+
+
+class _Scratch(threading.local):
+    """Fresh arrays of this size come from the kernel, which takes longer than the arithmetic."""
+
+    def __init__(self) -> None:
+        self.windowed = np.empty((_BATCH_FRAMES, FFT_SAMPLES))
+        self.spectra = np.empty((_BATCH_FRAMES, FFT_SAMPLES // 2 + 1), np.complex64)
+
+
+_scratch = _Scratch()
+
+
+def _frames(padded: Floats, count: int) -> Floats:
+    """The first frames of contiguous samples, in decibels: (count, bands)."""
     strides = (FRAME_SAMPLES * padded.itemsize, padded.itemsize)
     pieces: Floats = np.ndarray((count, FFT_SAMPLES), np.float32, padded, 0, strides)
     mel = np.empty((count, BANDS), np.float32)
-    # Fresh arrays of this size come from the kernel, which takes longer than the arithmetic.
-    if not hasattr(_scratch, "arrays"):
-        widths = FFT_SAMPLES, _BINS.max() + 1, len(_BINS)
-        _scratch.arrays = [np.empty((_FRAMES_AT_ONCE, width)) for width in widths]
-    for start in range(0, count, _FRAMES_AT_ONCE):
-        some = pieces[start : start + _FRAMES_AT_ONCE]
-        windowed, power, weighted = (array[: len(some)] for array in _scratch.arrays)
-        windowed[:] = some
+    for start in range(0, count, _BATCH_FRAMES):
+        rows = mel[start : start + _BATCH_FRAMES]
+        windowed, spectra = _scratch.windowed[: len(rows)], _scratch.spectra[: len(rows)]
+        windowed[:] = pieces[start : start + _BATCH_FRAMES]
         windowed *= _HANN
-        parts = np.ascontiguousarray(np.fft.rfft(windowed)).view(np.float64)
-        parts *= parts
-        np.add(
-            parts[:, 0 : 2 * power.shape[1] : 2], parts[:, 1 : 2 * power.shape[1] : 2], out=power
-        )
-        power.take(_BINS, axis=1, out=weighted, mode="clip")
-        weighted *= _WEIGHTS
-        mel[start : start + len(some)] = np.add.reduceat(weighted, _BAND_STARTS, axis=1)
-    np.log10(np.maximum(mel, 10 ** (SILENCE_DB / 10), out=mel), out=mel)
-    mel *= 10
-    return mel
+        spectra[:] = np.fft.rfft(windowed)
+        powers = np.abs(spectra)
+        powers *= powers
+        for bands, bins, weights in _FILTER_BLOCKS:
+            np.matmul(powers[:, bins], weights, out=rows[:, bands])
+    return decibels(mel)
+
+
+def decibels(mel: Floats) -> Floats:
+    return 10 * np.log10(np.maximum(mel, np.float32(10 ** (SILENCE_DB / 10))))
+
+
+def power(log_mels: Floats) -> Floats:
+    return np.exp(log_mels * np.float32(np.log(10) / 10))
 
 
 def log_mel(samples: Floats) -> Floats:
     """Centred frames of 32 kHz mono samples: (len // 320 + 1, 64), in decibels."""
-    return _frames(np.pad(samples.astype(np.float32, copy=False), _EDGE, mode="reflect"))
+    padded = np.pad(samples.astype(np.float32, copy=False), _EDGE, mode="reflect")
+    return _frames(padded, _whole_frames(padded))
 
 
 class FrontEnd:
-    """`log_mel` of samples that arrive in pieces. A frame is ready 16 ms after its centre."""
+    """`log_mel` of samples that arrive in pieces. A frame is ready 16 ms after its centre.
 
-    def __init__(self) -> None:
+    Frames come in whole groups, each a multiple of 32. So every frame has the same place in the
+    same batch, and the very same value, however the samples are cut up.
+    """
+
+    def __init__(self, group_frames: int = _BATCH_FRAMES) -> None:
+        self._group_frames = group_frames
         self._pending: Floats = np.empty(0, np.float32)
         self._started = False
 
     def push(self, samples: Floats) -> Floats:
-        """The frames that `samples` complete: (frames, bands)."""
+        """The groups that `samples` complete: (frames, bands)."""
         pending = np.concatenate((self._pending, samples), dtype=np.float32)
         if not self._started and len(pending) > _EDGE:
             pending, self._started = np.pad(pending, (_EDGE, 0), mode="reflect"), True
-        frames = _frames(pending)
-        self._pending = pending[len(frames) * FRAME_SAMPLES :].copy()
-        return frames
+        count = _whole_frames(pending) // self._group_frames * self._group_frames
+        self._pending = pending[count * FRAME_SAMPLES :].copy()
+        return _frames(pending, count) if count else _NO_FRAMES
 
     def finish(self) -> Floats:
-        """The last frames, which reach past the end of the samples."""
+        """The remaining frames. The last of them reach past the end of the samples."""
         if not self._started:
-            return log_mel(self._pending) if len(self._pending) else _frames(self._pending)
-        return _frames(np.pad(self._pending, (0, _EDGE), mode="reflect"))
+            return log_mel(self._pending) if len(self._pending) else _NO_FRAMES
+        padded = np.pad(self._pending, (0, _EDGE), mode="reflect")
+        return _frames(padded, _whole_frames(padded))
 
 
 def log_mel_pieces(blocks: Iterable[Floats]) -> Iterator[Floats]:
@@ -112,7 +136,7 @@ def log_mel_pieces(blocks: Iterable[Floats]) -> Iterator[Floats]:
 
 def level_db(frames: Floats) -> Floats:
     """Each frame's power summed over the bands: (..., frames, bands) -> (..., frames)."""
-    return 10 * np.log10(np.exp(frames * np.float32(np.log(10) / 10)).sum(axis=-1))
+    return 10 * np.log10(power(frames).sum(axis=-1))
 
 
 def a_weighted(frames: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from foil_edge.audio.frontend import BANDS, FRAMES_PER_S, RATE, Floats, FrontEnd
+from foil_edge.audio.frontend import FRAMES_PER_S, RATE, Floats, FrontEnd
 from foil_edge.audio.resample import Resampler, to_mono
 from foil_edge.runtime.events import RELEASE, Detector
 from foil_edge.runtime.head import Verdict
@@ -51,8 +51,7 @@ class Listener:
     def _begin(self, start_s: float) -> None:
         # Times come from these counts, never from sums of floats, so they cannot drift.
         self._start_s, self._samples, self._hops = start_s, 0, 0
-        self._resampler, self._front_end = Resampler(self._rate), FrontEnd()
-        self._frames: Floats = np.empty((0, BANDS), np.float32)
+        self._resampler, self._front_end = Resampler(self._rate), FrontEnd(self._stream.hop_frames)
         self._owed.clear()
         for part in self._stream, self._prominence, self._lull:
             part.reset()
@@ -83,11 +82,10 @@ class Listener:
         messages = self._take(self._front_end.push(self._resampler.finish()))
         return messages + self._take(self._front_end.finish()) + self.skip(0)
 
-    def _take(self, new_frames: Floats) -> list[Message]:
-        frames, size = np.concatenate((self._frames, new_frames)), self._stream.hop_frames
-        whole = len(frames) // size * size
-        self._frames = frames[whole:]
-        return [m for at in range(0, whole, size) for m in self._hop(frames[at : at + size])]
+    def _take(self, frames: Floats) -> list[Message]:
+        size = self._stream.hop_frames
+        ends = range(size, len(frames) + 1, size)
+        return [message for end in ends for message in self._hop(frames[end - size : end])]
 
     def _step(self, hop: Floats) -> list[Floats]:
         self._prominence.observe(hop)

@@ -5,17 +5,13 @@ from typing import Literal
 import numpy as np
 from numpy.random import Generator
 
-from foil_edge.audio.frontend import BANDS, FRAMES_PER_S, SILENCE_DB, Floats
-from foil_edge.training.background import hiss, noise, power, smooth_curve
+from foil_edge.audio.frontend import BANDS, FRAMES_PER_S, Floats, decibels, power
+from foil_edge.training.background import hiss, noise, smooth_curve
 from foil_edge.training.bank import BACKGROUND_LABEL, Bank
 
 Strength = Literal["light", "strong"]
 
 _BANDS = np.arange(BANDS, dtype=np.float32)
-
-
-def decibels(mel: Floats) -> Floats:
-    return 10 * np.log10(np.maximum(mel, np.float32(10 ** (SILENCE_DB / 10))))
 
 
 def _shift_pitch(frames: Floats, bands: float) -> Floats:

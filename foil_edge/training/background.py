@@ -5,13 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from foil_edge.audio.frontend import BANDS, RATE, Floats, log_mel
+from foil_edge.audio.frontend import BANDS, RATE, Floats, log_mel, power
 
 _POSITIONS = np.linspace(0, 1, BANDS, dtype=np.float32)
-
-
-def power(decibels: Floats) -> Floats:
-    return np.exp(decibels * np.float32(np.log(10) / 10))
 
 
 def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> Floats:

@@ -28,11 +28,11 @@ def test_four_seconds_are_401_frames():
     assert log_mel(np.zeros(128_000, np.float32)).shape == (401, 64)
 
 
-@given(st.integers(1, 6000), st.lists(st.integers(0, 6000), max_size=8))
+@given(st.integers(1, 2000) | st.integers(1, 40_000), st.lists(st.integers(0, 40_000), max_size=8))
 def test_any_chunking_gives_the_same_frames(length, cuts):
-    samples = signal()[:length]
+    samples = np.resize(signal(), length)
     pieces = log_mel_pieces(np.split(samples, sorted(cuts)))
-    np.testing.assert_allclose(np.concatenate(list(pieces)), log_mel(samples), atol=1e-4)
+    np.testing.assert_array_equal(np.concatenate(list(pieces)), log_mel(samples))
 
 
 def test_a_weighting_matches_librosa():
