@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from foil_edge.runtime.model import Model
+from foil_edge.runtime.timing import DEFAULT_HOP_S
+from foil_edge.starter import STARTER_MODEL
+from foil_edge.training.settings import Choices
 from foil_edge_export.stand_in import export_stand_in, stand_in_run
 from foil_edge_firmware_sim.advice import plan_of
 from foil_edge_firmware_sim.board import Board, read_board
@@ -14,11 +18,6 @@ from foil_edge_firmware_sim.costs import estimate
 from foil_edge_firmware_sim.device import Conditions
 from foil_edge_firmware_sim.outcome import Outcome
 from foil_edge_firmware_sim.simulation import simulate
-
-from foil_edge.runtime.model import Model
-from foil_edge.runtime.timing import DEFAULT_HOP_S
-from foil_edge.starter import STARTER_MODEL
-from foil_edge.training.settings import Choices
 
 HEADER = ("Model", "Board", "Threads", "Step, ms", "Load", "Start-up, s", "Memory, MB", "Fits")
 

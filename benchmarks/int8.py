@@ -14,8 +14,8 @@ import numpy as np
 from command import foil
 
 from foil_edge.audio.frontend import RATE
+from foil_edge.audio.wav import write_wav
 from foil_edge.data.layouts import read_dataset
-from foil_edge.demo import write_wav
 from foil_edge.runtime.evaluation import summarize
 
 

@@ -1,8 +1,9 @@
-"""Write the two domain-incremental benchmarks in the DCASE 2026 Task 7 layout.
+"""Write the domain-incremental benchmarks in the DCASE 2026 Task 7 layout.
 
     python benchmarks/make_benchmarks.py OUT [--data DIR]
 
 OUT/sounds    ESC-10 in three simulated recording conditions, for 4 s windows.
+OUT/sounds-6  The same folds, spread over six conditions.
 OUT/speakers  Spoken digits with one real speaker per domain, for 1.28 s windows.
 OUT/*-dealt   The first domain of each, dealt at random into three.
 
@@ -48,6 +49,12 @@ class Condition:
     snr_db: tuple[float, float]
     gain_db: float
     missing: tuple[str, ...] = ()
+    parity: int | None = None  # trains only on the recordings whose number is even, or odd
+
+    def takes(self, path: Path) -> bool:
+        fold, recording = map(int, path.name.split("-")[:2])
+        is_mine = fold == self.train_fold and self.parity in (None, recording % 2)
+        return path.parent.name not in self.missing and (is_mine or fold in TEST_FOLDS)
 
 
 CONDITIONS = (
@@ -61,6 +68,14 @@ CONDITIONS = (
         "street_noise_1.mp3", (12, 24), -6, missing=("rooster",),
     ),
 )  # fmt: skip
+SIX_CONDITIONS = (
+    *(replace(condition, parity=0) for condition in CONDITIONS),
+    Condition(
+        "D4", 1, ("microphones/IR_Lomo52A5M.wav",), "ambient_machine1.mp3", (12, 24), -12, parity=1
+    ),
+    Condition("D5", 2, ("rooms/medium_hall.wav",), "hallwaynoises1.mp3", (15, 30), -9, parity=1),
+    Condition("D6", 3, ("microphones/Reslo_VMC2.wav",), "outdoors_1.mp3", (12, 24), -15, parity=1),
+)
 
 
 def read(path: Path) -> Audio:
@@ -76,14 +91,13 @@ def convolve(audio: Audio, response: Audio) -> Audio:
 
 
 def sounds(data: Path, conditions: Iterable[Condition], seed: int = 0) -> Iterator[Clip]:
-    """Each domain trains on its own fold, so no recording is in two training sets."""
+    """No recording is in two training sets."""
     rng = np.random.default_rng(seed)
     for condition in conditions:
         responses = [read(data / name) for name in condition.responses]
         ambience = read(data / "ambience" / condition.ambience)
         for path in sorted(data.glob("esc10/*/*.ogg")):
-            fold, label = int(path.name[0]), path.parent.name
-            if label in condition.missing or fold not in (condition.train_fold, *TEST_FOLDS):
+            if not condition.takes(path):
                 continue
             audio = read(path)
             for response in responses:
@@ -93,8 +107,8 @@ def sounds(data: Path, conditions: Iterable[Condition], seed: int = 0) -> Iterat
             audio = audio + noise * audio.std() / (noise.std() * snr)
             audio *= 10 ** (condition.gain_db / 20)
             audio /= max(1.0, float(np.abs(audio).max()))
-            split = "test" if fold in TEST_FOLDS else "train"
-            yield Clip(path.stem, label, condition.domain, split, audio)
+            split = "test" if int(path.name[0]) in TEST_FOLDS else "train"
+            yield Clip(path.stem, path.parent.name, condition.domain, split, audio)
 
 
 def speakers(folder: Path) -> Iterator[Clip]:
@@ -128,7 +142,7 @@ def write(clips: Iterable[Clip], out: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Write the two benchmarks.")
+    parser = argparse.ArgumentParser(description="Write the benchmarks.")
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, default=PUBLIC_DATA, help="the public recordings")
     arguments = parser.parse_args()
@@ -140,6 +154,7 @@ def main() -> None:
     for name, source in ("sounds", sounds(data, CONDITIONS)), ("speakers", speakers(data / "fsdd")):
         write(clips := list(source), out / name)
         write(dealt(clips), out / f"{name}-dealt")
+    write(sounds(data, SIX_CONDITIONS), out / "sounds-6")
 
 
 if __name__ == "__main__":

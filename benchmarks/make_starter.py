@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from foil_edge.storage.writing import writing
 from foil_edge.training.settings import Choices, resolve
 from foil_edge.training.store import RUN_FORMAT
 
@@ -26,7 +27,7 @@ replay_examples = 160
 
 def forget_sizes(run: Path) -> None:
     """So that teaching the starter takes no longer than teaching any `small` run."""
-    with RUN_FORMAT.writing(run) as writer:
+    with writing(RUN_FORMAT, run) as writer:
         manifest = RUN_FORMAT.read(run)
         manifest.settings = resolve(Choices())
         writer.publish(manifest)

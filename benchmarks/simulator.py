@@ -20,18 +20,18 @@ from tempfile import TemporaryDirectory
 import click
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
+
+from foil_edge.audio.frontend import RATE
+from foil_edge.audio.wav import write_wav
+from foil_edge.runtime.manifest import MODEL_FORMAT
+from foil_edge.runtime.timing import DEFAULT_HOP_S
+from foil_edge.starter import STARTER_MODEL
+from foil_edge.training.settings import Choices
 from foil_edge_export.stand_in import export_stand_in, stand_in_run
 from foil_edge_firmware_sim.board import read_board
 from foil_edge_firmware_sim.costs import REFERENCE_MIPS
 from foil_edge_firmware_sim.sounds import busy_audio
-from numpy.typing import NDArray
-
-from foil_edge.audio.frontend import RATE
-from foil_edge.demo import write_wav
-from foil_edge.runtime.manifest import MODEL_FILE, MODEL_FORMAT
-from foil_edge.runtime.timing import DEFAULT_HOP_S
-from foil_edge.starter import STARTER_MODEL
-from foil_edge.training.settings import Choices
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from rigs.microphone import VirtualMic
@@ -52,7 +52,7 @@ def models(folder: Path) -> Iterator[tuple[str, Path]]:
     manifest = MODEL_FORMAT.read(shutil.copytree(fitting, heavy))
     networks = [msgspec.structs.replace(network, step=None) for network in manifest.networks]
     manifest = msgspec.structs.replace(manifest, networks=networks)
-    (heavy / MODEL_FILE).write_bytes(msgspec.json.encode(manifest))
+    (heavy / MODEL_FORMAT.manifest_name).write_bytes(msgspec.json.encode(manifest))
     yield "Whole windows", heavy
 
 

@@ -24,8 +24,6 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import torch
-from foil_edge_calibration.inputs import extremes
-from foil_edge_export.stand_in import export_stand_in, stand_in_run
 from peers import INT8, NAMES, Embed, Peers
 
 from foil_edge.audio.frontend import Floats, log_mel
@@ -33,6 +31,8 @@ from foil_edge.audio.resample import Resampler, to_mono
 from foil_edge.runtime.timing import window_samples
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.settings import Choices
+from foil_edge_calibration.inputs import extremes
+from foil_edge_export.stand_in import export_stand_in, stand_in_run
 
 RATE = 48_000
 ROUNDS, TURN_S = 9, 0.1

@@ -11,6 +11,11 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def printable(text: str) -> str:
+    """A name, with nothing left in it that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
 def progress(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
     """Yield `items` under a bar. A log gets one line, when they are done."""
     from rich.console import Console

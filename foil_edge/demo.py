@@ -3,7 +3,6 @@
 python -m foil_edge.demo OUT     # writes OUT/data/<domain>/<class>/*.wav and OUT/stream.wav
 """
 
-import wave
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from foil_edge.audio.frontend import RATE
+from foil_edge.audio.wav import write_wav
 
 Wave = NDArray[np.float64]
 
@@ -77,13 +77,6 @@ def clip(label: str, condition: str, rng: Generator, seconds: float = CLIP_S) ->
     dry, start = np.zeros(int(seconds * RATE)), int(rng.uniform(0.1, 0.5) * RATE)
     dry[start : start + len(_TIME_S)] = SOUNDS[label](rng)
     return recorded(dry, condition, rng)
-
-
-def write_wav(path: Path, samples: Wave) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
-        file.writeframes((samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes())
 
 
 def write_demo(out: Path) -> None:

@@ -46,11 +46,8 @@ def extremes(window_s: float, rng: Generator) -> list[Floats]:
 
 def from_banks(source: str, banks: Sequence[Bank], run: Run) -> Inputs:
     """Each example as it is and augmented, with background and the extremes."""
-    rng, frames, augmenter = (
-        seeded(run.settings.seed, "calibration"),
-        run.settings.window_frames,
-        Augmenter("strong"),
-    )
+    rng, augmenter = seeded(run.settings.seed, "calibration"), Augmenter("strong")
+    frames = run.settings.window_frames
     inputs = Inputs(source, extremes(run.window_s, rng), extremes(run.window_s, rng)[1:3])
     inputs.calibration.extend(window for window, _ in backgrounds(4, frames, augmenter, rng))
     for bank in banks:

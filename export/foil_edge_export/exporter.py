@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-from foil_edge_calibration.inputs import Inputs
-from foil_edge_calibration.ranges import Ranges
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
-from foil_edge.folders import Writer
 from foil_edge.runtime.head import GATE_KINDS, concatenate
 from foil_edge.runtime.manifest import (
     MODEL_FORMAT,
@@ -20,7 +17,10 @@ from foil_edge.runtime.manifest import (
     NetworkEntry,
 )
 from foil_edge.runtime.timing import COLUMN_FRAMES, check_hop, frames_in
+from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.run import FloatScorer, Run
+from foil_edge_calibration.inputs import Inputs
+from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.graph import Graph
 from foil_edge_export.lowering import Lowering, lower_classifier
 from foil_edge_export.onnx_writer import write_onnx
@@ -88,7 +88,7 @@ def export(
 ) -> Manifest:
     check_hop(hop_s, run.window_s)
     frames = run.settings.window_frames
-    with MODEL_FORMAT.writing(folder) as writer:
+    with writing(MODEL_FORMAT, folder) as writer:
         inputs = gather(run)
         verifier = Verifier(FloatScorer(run), inputs.check, folder)
         networks, embeddings = [], []

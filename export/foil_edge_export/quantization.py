@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from foil_edge_calibration.ranges import Ranges
 from numpy.typing import NDArray
 
 from foil_edge.audio.frontend import Floats
+from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.graph import Graph, Kernel, Value
 
 LEAST_RANGE = 1e-3  # a dead tensor still needs a usable scale

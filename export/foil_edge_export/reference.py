@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-from foil_edge_calibration.ranges import Ranges
 from torch import Tensor
 from torch.nn import functional as F
 
+from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.graph import CHANNEL, Graph, Op, Value
 
 

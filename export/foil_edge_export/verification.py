@@ -22,9 +22,8 @@ class Verifier:
     def __init__(self, scorer: FloatScorer, windows: Sequence[Floats], folder: Path) -> None:
         self._scorer, self._windows, self._folder = scorer, windows, folder
         self._float = [scorer.embed(window) for window in progress(windows, "float embeddings")]
-        self._int8: dict[GraphFormat, list[Floats]] = defaultdict(
-            list
-        )  # a network: (windows, size)
+        # For each network so far, (windows, embedding).
+        self._int8: dict[GraphFormat, list[Floats]] = defaultdict(list)
 
     def check_network(
         self, name: str, expert: str, graph: GraphEntry
@@ -32,10 +31,8 @@ class Verifier:
         """Call this for each network of the run, in order."""
         result = {}
         for form, file in graph.files.items():
-            session, place = (
-                SESSION_OF_FORMAT[form](self._folder / file.name, 1),
-                len(self._int8[form]),
-            )
+            session = SESSION_OF_FORMAT[form](self._folder / file.name, 1)
+            place = len(self._int8[form])
             ours = np.stack([run_whole(session, window) for window in self._windows])
             theirs = np.stack([embeddings[place] for embeddings in self._float])
             cosines = (concatenate([ours]) * concatenate([theirs])).sum(axis=1)

@@ -6,7 +6,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from foil_edge.appliance.backlog import CAPACITY_S
-from foil_edge.appliance.lines import printable
+from foil_edge.console import printable
 from foil_edge.errors import FoilError
 from foil_edge_firmware_sim.device import Trace
 from foil_edge_firmware_sim.outcome import Outcome

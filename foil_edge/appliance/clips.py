@@ -1,16 +1,10 @@
 """Clips in class folders, as `train` reads them."""
 
-import io
 import itertools
 import time
-import wave
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote
-
-import numpy as np
-
-from foil_edge.audio.frontend import RATE, Floats
 
 
 def folder_name(label: str) -> str:
@@ -19,14 +13,6 @@ def folder_name(label: str) -> str:
         each if each.isprintable() and each != "/" else quote(each, "") for each in label
     )
     return "%2E" + name[1:] if name.startswith(".") else name
-
-
-def wav_bytes(samples: Floats) -> bytes:
-    content = io.BytesIO()
-    with wave.open(content, "wb") as file:
-        file.setparams((1, 2, RATE, len(samples), "NONE", ""))
-        file.writeframes(np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes())
-    return content.getvalue()
 
 
 def write_clip(folder: Path, content: bytes, name: Callable[[str], str]) -> Path:

@@ -5,7 +5,8 @@ import msgspec
 
 from foil_edge.appliance.loop import Output
 from foil_edge.appliance.messages import Gap, Message, Ready, Status
-from foil_edge.console import say
+from foil_edge.console import printable, say
+from foil_edge.runtime.head import likeliest
 from foil_edge.runtime.messages import Event, EventEnd
 
 _MEANING = {
@@ -15,15 +16,6 @@ _MEANING = {
     "muted": "Muted: every sample is zero.",
     "behind": "Behind: this machine is not keeping up, so audio is being dropped.",
 }
-
-
-def printable(text: str) -> str:
-    """A name, with nothing left in it that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def likeliest(scores: dict[str, float], count: int) -> list[tuple[str, float]]:
-    return sorted(scores.items(), key=lambda pair: -pair[1])[:count]
 
 
 def clock(time_s: float) -> str:

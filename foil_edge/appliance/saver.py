@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from foil_edge.appliance.clips import folder_name, wav_bytes, write_clip
+from foil_edge.appliance.clips import folder_name, write_clip
 from foil_edge.appliance.loop import Output
 from foil_edge.appliance.messages import Gap, Message
 from foil_edge.audio.frontend import RATE, Floats
+from foil_edge.audio.wav import wav_bytes
 from foil_edge.console import say
 from foil_edge.errors import FoilError
 from foil_edge.runtime.listener import Listener

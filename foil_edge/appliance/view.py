@@ -11,10 +11,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from foil_edge.appliance.lines import describe, likeliest, printable
+from foil_edge.appliance.lines import describe
 from foil_edge.appliance.loop import Output
 from foil_edge.appliance.messages import Gap, Message, Ready, Status
 from foil_edge.audio.frontend import Floats
+from foil_edge.console import printable
+from foil_edge.runtime.head import likeliest
 from foil_edge.runtime.listener import Listener
 from foil_edge.runtime.messages import Event
 

@@ -32,48 +32,18 @@ def command(
 
     if preset and model:
         raise click.UsageError("Give --model or --preset, not both.")
-    if (
-        not preset
-        and click.get_current_context().get_parameter_source("hop")
-        != click.core.ParameterSource.DEFAULT
-    ):
+    if not preset and options.was_given("hop"):
         raise click.UsageError("A model's hop is set by export. --hop goes with --preset.")
     if preset:
-        result = _profile_preset(preset, hop, backend or "litert", threads)
+        from foil_edge_export.preset_timing import profile_preset
+
+        result = profile_preset(preset, hop, backend or "litert", threads)
     else:
         result = profile(Model(options.model_folder(model), backend, threads))
     if as_json:
         options.print_json(result)
     else:
         _show(result)
-
-
-def _export(preset: str, folder: Path, backend: str, hop_s: float) -> None:
-    from foil_edge_export.stand_in import export_stand_in, stand_in_run
-
-    from foil_edge.runtime.backends import FORMAT_OF_BACKEND
-    from foil_edge.training.settings import Choices
-
-    export_stand_in(stand_in_run(Choices(preset)), folder, [FORMAT_OF_BACKEND[backend]], hop_s)
-
-
-def _profile_preset(preset: str, hop_s: float, backend: str, threads: int) -> "Profile":
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-    from tempfile import TemporaryDirectory
-
-    from foil_edge.console import say
-    from foil_edge.runtime.latency import profile
-    from foil_edge.runtime.model import Model
-
-    say(f"Building a {preset} model of three domains, with seeded random weights.")
-    with TemporaryDirectory() as folder:
-        # In a process of its own, so that torch is no part of the memory that is reported.
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            pool.submit(_export, preset, Path(folder), backend, hop_s).result()
-        result = profile(Model(folder, backend, threads))
-    result.random_weights = True
-    return result
 
 
 def _show(result: "Profile") -> None:

@@ -29,6 +29,7 @@ def command(
     from foil_edge.data.submission import Submission
     from foil_edge.errors import FoilError
     from foil_edge.runtime.clips import classify_file
+    from foil_edge.runtime.head import likeliest
 
     paths = [path for each in files for path in (audio_files(each) if each.is_dir() else [each])]
     sheet = Submission(submission, paths) if submission else None
@@ -40,13 +41,13 @@ def command(
             say(f"Error: {error}")
             failures += 1
             continue
-        label = max(scores, key=scores.__getitem__)
+        label, score = likeliest(scores)[0]
         if sheet:
             sheet.add(path, label)
         if as_json:
             options.print_json({"file": str(path), "label": label, "scores": scores})
         else:
-            click.echo(f"{click.format_filename(path)}\t{label}\t{scores[label]:.2f}")
+            click.echo(f"{click.format_filename(path)}\t{label}\t{score:.2f}")
     if sheet:
         sheet.write()
     if failures:

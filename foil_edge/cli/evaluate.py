@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from foil_edge.cli import options
+from foil_edge.console import say
 
 
 @click.command("evaluate")
@@ -42,7 +43,7 @@ def command(
         and options.DEFAULT_RUN.exists()
     ):
         run = options.DEFAULT_RUN
-        click.echo(f"There is no {options.DEFAULT_MODEL} here, so this scores {run}.", err=True)
+        say(f"There is no {options.DEFAULT_MODEL} here, so this scores {run}.")
     dataset = read_dataset(data, domain)
     result = evaluate(options.scorer(run, model, backend, threads), dataset)
     if as_json:

@@ -6,8 +6,8 @@ import click
 from foil_edge.cli import options
 
 if TYPE_CHECKING:
-    from foil_edge.folders import Format
     from foil_edge.runtime.manifest import Manifest
+    from foil_edge.storage.formats import Format
     from foil_edge.training.store import RunManifest
 
 MOST_CLASSES = 30
@@ -23,7 +23,7 @@ def command(folder: Path | None, as_json: bool) -> None:
     """
     import msgspec
 
-    from foil_edge.folders import checked, files_in
+    from foil_edge.storage.files import checked, files_in
 
     if not folder and not options.DEFAULT_MODEL.exists() and options.DEFAULT_RUN.exists():
         folder = options.DEFAULT_RUN

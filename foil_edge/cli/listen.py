@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,39 +9,10 @@ import click
 
 from foil_edge.cli import options
 
-_SOURCE_OPTIONS = (
-    click.option(
-        "--device",
-        metavar="NAME",
-        help="Part of a microphone's name, or its number.  [default: the system's]",
-    ),
-    click.option(
-        "--input",
-        metavar="FILE|URL|-",
-        envvar="FOIL_INPUT",
-        show_envvar=True,
-        help="A file, an RTSP or HTTP stream, or standard input, in place of a microphone.",
-    ),
-    click.option("--rate", type=click.IntRange(1), metavar="HZ", help="The input is raw PCM."),
-    click.option("--channels", type=click.IntRange(1, 64), help="Of raw PCM.  [default: 1]"),
-    click.option(
-        "--sample-format",
-        type=click.Choice(["s16le", "s32le", "f32le"]),
-        help="Of raw PCM.  [default: s16le]",
-    ),
-)
-
-
-def source_options(function: Callable[..., None]) -> Callable[..., None]:
-    """The options that are the fields of a `Source`."""
-    for option in reversed(_SOURCE_OPTIONS):
-        function = option(function)
-    return function
-
 
 @click.command("listen")
 @options.model
-@source_options
+@options.source
 @click.option("--config", type=options.EXISTING_FILE, help="A TOML file of rules for events.")
 @click.option("--scores", is_flag=True, help="Also print the scores of every hop.")
 @click.option(

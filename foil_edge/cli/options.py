@@ -33,8 +33,6 @@ backend = click.option(
 threads = click.option(
     "--threads", type=click.IntRange(1, 256), default=1, help="Threads for the networks."
 )
-
-
 hop = click.option("--hop", type=float, default=0.32, help="Seconds a step: a multiple of 0.32.")
 
 
@@ -51,6 +49,34 @@ settings = _together(
 run_or_model = _together(
     click.option("--run", type=FOLDER, help="Use this run, in float."), model, backend, threads
 )
+# The fields of a `Source`.
+source = _together(
+    click.option(
+        "--device",
+        metavar="NAME",
+        help="Part of a microphone's name, or its number.  [default: the system's]",
+    ),
+    click.option(
+        "--input",
+        metavar="FILE|URL|-",
+        envvar="FOIL_INPUT",
+        show_envvar=True,
+        help="A file, an RTSP or HTTP stream, or standard input, in place of a microphone.",
+    ),
+    click.option("--rate", type=click.IntRange(1), metavar="HZ", help="The input is raw PCM."),
+    click.option("--channels", type=click.IntRange(1, 64), help="Of raw PCM.  [default: 1]"),
+    click.option(
+        "--sample-format",
+        type=click.Choice(["s16le", "s32le", "f32le"]),
+        help="Of raw PCM.  [default: s16le]",
+    ),
+)
+
+
+def was_given(name: str) -> bool:
+    """Whether the user set this option of the running command."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source != click.core.ParameterSource.DEFAULT
 
 
 def scorer(run: Path | None, model: Path | None, backend: str | None, threads: int) -> "Scorer":
@@ -102,7 +128,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_run(folder: Path, run: "Run", as_json: bool) -> None:
-    from foil_edge.training.hardware import is_first
+    from foil_edge.training.team import is_first
 
     if not is_first():
         return

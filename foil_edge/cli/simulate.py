@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 
 def _refuse(reason: str, *names: str) -> None:
     """Refuse any of these options that was given."""
-    context = click.get_current_context()
     for name in names:
-        if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
+        if options.was_given(name):
             raise click.UsageError(f"--{name.replace('_', '-')} does not go with {reason}.")
 
 
@@ -75,12 +74,11 @@ def command(
         checked = check_micro(options.model_folder(model), recording)
         return options.print_json(checked) if as_json else _show_micro(checked)
 
+    from foil_edge.runtime.model import Model
     from foil_edge_firmware_sim.board import read_board
     from foil_edge_firmware_sim.costs import estimate, measured
     from foil_edge_firmware_sim.device import Conditions
     from foil_edge_firmware_sim.simulation import simulate
-
-    from foil_edge.runtime.model import Model
 
     if profile:
         _refuse("--profile, which has its own", "backend", "threads")
@@ -122,7 +120,7 @@ def _advice_lines(advice: "Advice") -> list[str]:
 
 
 def _show(outcome: "Outcome", board: "Board") -> None:
-    from foil_edge.appliance.lines import printable
+    from foil_edge.console import printable
 
     advice = _advice_lines(outcome.advice) if outcome.advice else []
     for line in (_headline(outcome, board), *outcome.problems, *advice):

@@ -5,11 +5,9 @@ from pathlib import Path
 
 from foil_edge.data.dataset import Dataset
 from foil_edge.data.entries import Entry, to_dataset
-from foil_edge.data.folders import AUDIO_SUFFIXES, audio_files, folder_entries
+from foil_edge.data.folders import AUDIO_SUFFIXES, folder_entries
 from foil_edge.data.listings import dcase_entries, dcase_tables, table_entries
 from foil_edge.errors import FoilError
-
-__all__ = ["audio_files", "read_dataset"]
 
 _UNSORTED = {"audio", "clips", "data", "recordings", "sounds", "wav", "wavs"}
 

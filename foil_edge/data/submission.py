@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from foil_edge.errors import FoilError
-from foil_edge.folders import write_whole
+from foil_edge.storage.durable import write_whole
 
 
 def as_text(cell: str) -> str:

@@ -11,12 +11,12 @@ import jinja2
 from foil_edge.console import say
 from foil_edge.data.dataset import Dataset
 from foil_edge.errors import FoilError
-from foil_edge.folders import write_whole
 from foil_edge.report.pictures import pictures
 from foil_edge.report.scores import score
 from foil_edge.runtime.evaluation import mean_accuracy
 from foil_edge.runtime.latency import profile
 from foil_edge.runtime.model import Model
+from foil_edge.storage.durable import write_whole
 from foil_edge.training.recall import recall_few
 from foil_edge.training.store import load_run
 

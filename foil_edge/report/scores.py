@@ -8,10 +8,14 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from foil_edge.console import progress
 from foil_edge.data.dataset import Clip, Dataset
-from foil_edge.runtime.clips import Scorer, classify_file
-from foil_edge.runtime.evaluation import Accuracy, Evaluation, clips_to_score, summarize
+from foil_edge.runtime.evaluation import (
+    Accuracy,
+    Evaluation,
+    chosen_classes,
+    clips_to_score,
+    summarize,
+)
 from foil_edge.runtime.model import Model
 from foil_edge.study.scoring import Examination
 from foil_edge.training.run import FloatScorer, Run, Stage
@@ -55,18 +59,13 @@ def _earlier_stages(
     }
 
 
-def _choices(scorer: Scorer, clips: Sequence[Clip], title: str) -> list[str]:
-    scores = (classify_file(scorer, clip.path) for clip in progress(clips, title))
-    return [max(each, key=each.__getitem__) for each in scores]
-
-
 def score(run: Run, model: Model | None, dataset: Dataset, scratch: Path) -> Scores:
     """The last stage and the model are scored as `evaluate` scores them."""
     clips = clips_to_score(dataset, run.classes)
-    in_float = _choices(FloatScorer(run), clips, "scoring in float")
+    in_float = chosen_classes(FloatScorer(run), clips, "scoring in float")
     final, quantized, same = summarize(clips, in_float), None, None
     if model:
-        in_int8 = _choices(model, clips, "scoring in INT8")
+        in_int8 = chosen_classes(model, clips, "scoring in INT8")
         quantized = summarize(clips, in_int8)
         same = 100 * fmean(a == b for a, b in zip(in_float, in_int8, strict=True))
     stages = _earlier_stages(run, clips, scratch) | {run.domains[-1].name: final.domains}

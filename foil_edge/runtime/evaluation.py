@@ -10,6 +10,7 @@ from foil_edge.data.dataset import BACKGROUND, Clip, Dataset
 from foil_edge.data.labels import match_name, natural_key
 from foil_edge.errors import FoilError
 from foil_edge.runtime.clips import Scorer, classify_file
+from foil_edge.runtime.head import likeliest
 
 Accuracy = dict[str, float]  # micro and macro, in percent
 
@@ -64,7 +65,10 @@ def clips_to_score(dataset: Dataset, classes: Sequence[str]) -> list[Clip]:
     return [replace(clip, label=spelling[clip.label] or clip.label) for clip in clips]
 
 
+def chosen_classes(scorer: Scorer, clips: Sequence[Clip], title: str) -> list[str]:
+    return [likeliest(classify_file(scorer, clip.path))[0][0] for clip in progress(clips, title)]
+
+
 def evaluate(scorer: Scorer, dataset: Dataset) -> Evaluation:
     clips = clips_to_score(dataset, scorer.head.classes)
-    scores = (classify_file(scorer, clip.path) for clip in progress(clips, "scoring"))
-    return summarize(clips, [max(each, key=each.__getitem__) for each in scores])
+    return summarize(clips, chosen_classes(scorer, clips, "scoring"))

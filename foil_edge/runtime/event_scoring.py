@@ -75,12 +75,12 @@ def score_events(
         right = [at for at in heard if ordered[at].label == event.label]
         if new := [at for at in right if at not in delays]:
             delays[new[-1]] = time_s - starts[new[-1]]
+        elif right:
+            repeats += 1
+        elif heard:
+            wrong += 1
         else:
-            repeats, wrong, false = (
-                repeats + bool(right),
-                wrong + bool(heard and not right),
-                false + (not heard),
-            )
+            false += 1
     return EventScore(
         len(ordered),
         len(delays),

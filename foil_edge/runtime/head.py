@@ -4,6 +4,7 @@ Float runs and INT8 models share this. The classifier is one matrix. Its outputs
 class logits, then the gate's logits for kinds of sound, then as many for kinds of background.
 """
 
+import heapq
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -27,6 +28,10 @@ def lengths(embedding: Floats) -> Floats:
 def concatenate(embeddings: Sequence[Floats]) -> Floats:
     """Each network's embedding at length one, end to end: (..., all embeddings)."""
     return np.concatenate([embedding / lengths(embedding) for embedding in embeddings], axis=-1)
+
+
+def likeliest(scores: dict[str, float], count: int = 1) -> list[tuple[str, float]]:
+    return heapq.nlargest(count, scores.items(), key=lambda pair: pair[1])
 
 
 def _softmax(logits: Floats) -> Floats:

@@ -5,8 +5,9 @@ from typing import Literal
 import msgspec
 
 from foil_edge.audio import frontend
-from foil_edge.folders import File, Format, Versioned
 from foil_edge.runtime.head import Head
+from foil_edge.storage.files import File
+from foil_edge.storage.formats import Format, Versioned
 
 GraphFormat = Literal["tflite", "onnx"]
 
@@ -63,4 +64,3 @@ class Manifest(Versioned, kw_only=True):
 
 
 MODEL_FORMAT = Format("model", 1, Manifest, "foil-edge export --int8")
-MODEL_FILE = MODEL_FORMAT.manifest_name

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.errors import FoilError
-from foil_edge.folders import checked
 from foil_edge.runtime.backends import FORMAT_OF_BACKEND, SESSION_OF_FORMAT, Session, run_whole
 from foil_edge.runtime.head import Verdict
 from foil_edge.runtime.manifest import MODEL_FORMAT, FrontEndSpec, GraphEntry
+from foil_edge.storage.files import checked
 
 
 class Model:

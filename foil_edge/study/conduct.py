@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from foil_edge.data.dataset import Dataset
 from foil_edge.errors import FoilError
-from foil_edge.folders import write_whole
 from foil_edge.runtime.evaluation import clips_to_score
+from foil_edge.storage.durable import write_whole
 from foil_edge.study.scoring import Examination
 from foil_edge.study.tables import plot_similarity, write_tables
 from foil_edge.study.trial import EVERYTHING, JOINT, JOINT_STRONG, Material, Trial, run_trial

@@ -17,8 +17,8 @@ from foil_edge.runtime.clips import combine, voters
 from foil_edge.runtime.evaluation import Accuracy, summarize
 from foil_edge.runtime.head import Verdict
 from foil_edge.runtime.timing import window_frames
-from foil_edge.training.hardware import device, mixed_precision
-from foil_edge.training.networks import Network
+from foil_edge.training.hardware import device
+from foil_edge.training.networks import Network, quick_embeddings
 from foil_edge.training.rows import BATCH
 from foil_edge.training.run import FloatScorer, Run, Stage
 
@@ -50,10 +50,7 @@ class Examination:
                 torch.tensor(self._windows[at : at + BATCH])
                 for at in range(0, len(self._windows), BATCH)
             )
-            with mixed_precision():
-                self._embeddings[network] = torch.cat(
-                    [network(x.to(device())).float().cpu() for x in batches]
-                )
+            self._embeddings[network] = torch.cat([quick_embeddings(network, x) for x in batches])
         return self._embeddings[network]
 
     def rows(self, run: Run, networks: Sequence[str]) -> Tensor:

@@ -15,6 +15,7 @@ from foil_edge.study.yardsticks import least_entropy, with_own_norms
 from foil_edge.training.bank import Bank
 from foil_edge.training.deciding import Lesson, generate_features
 from foil_edge.training.learning import learn_domain
+from foil_edge.training.networks import Network
 from foil_edge.training.rows import rows_of
 from foil_edge.training.run import Run
 from foil_edge.training.settings import (
@@ -59,29 +60,31 @@ def _similarities(before: Run, after: Run, material: Material) -> dict[str, list
     """The newest expert's embeddings of the older domains' test clips, generated against true."""
     exam, older = material.examination, before.systems["foil"].networks
     added = after.systems["foil"].networks[len(older) :]
-    labels = torch.tensor([exam.classes.index(clip.label) for clip in exam.clips])[
-        exam.clip_of_window
-    ]
-    is_old = torch.tensor([clip.domain in material.domains[:-1] for clip in exam.clips])[
-        exam.clip_of_window
-    ]
+    clips = [exam.clips[index] for index in exam.clip_of_window]
+    labels = torch.tensor([exam.classes.index(clip.label) for clip in clips])
+    is_old = torch.tensor([clip.domain in material.domains[:-1] for clip in clips])
     if not added or not is_old.any():
         return {}
-    new = rows_of(
-        after, material.banks[-1:], after.settings.sizes.rows, f"{material.domains[-1]}: rows"
-    )
+    title = f"{material.domains[-1]}: rows"
+    new = rows_of(after, material.banks[-1:], after.settings.sizes.rows, title)
     old = exam.rows(after, older)[is_old], labels[is_old]
     true = exam.rows(after, added)[is_old]
-    return {
-        title: [
-            round(x, 3)
-            for x in (
-                (generate_features(after, kind, older, added, [new], *old) * true).sum(1)
-                / len(added)
-            ).tolist()
-        ]
-        for title, kind in (("MLP", "mlp"), ("Feat-Mean", "mean"))
-    }
+
+    def cosines(kind: str) -> list[float]:
+        generated = generate_features(after, kind, older, added, [new], *old)
+        return [round(x, 3) for x in ((generated * true).sum(1) / len(added)).tolist()]
+
+    return {"MLP": cosines("mlp"), "Feat-Mean": cosines("mean")}
+
+
+def _baseline(first: Network, settings: Settings, material: Material) -> list[Tensor]:
+    """After each domain, the probabilities from the least uncertain set of batch norms."""
+    networks = [first]
+    for at, name in enumerate(material.domains[1:], 1):
+        bank, classes = material.banks[at], len(material.classes[at])
+        networks.append(with_own_norms(first, bank, classes, settings, f"{name}-norms"))
+    outputs = [material.examination.by_output_layer(network) for network in networks]
+    return [least_entropy(outputs[: at + 1]) for at in range(len(outputs))]
 
 
 def _published(
@@ -91,9 +94,8 @@ def _published(
     names = [name for name in PUBLISHED if any(name in needs.get(each, (each,)) for each in wanted)]
     if not names:
         return
-    runs = list(
-        _learn(replace(settings, systems={name: SYSTEMS[name] for name in names}), material)
-    )
+    systems = {name: SYSTEMS[name] for name in names}
+    runs = list(_learn(replace(settings, systems=systems), material))
     exam, run = material.examination, runs[-1]
     chances: dict[str, list[Tensor]] = {
         name: [exam.by_stage(run, stage) for stage in system.stages]
@@ -107,15 +109,7 @@ def _published(
         leads = run.systems["foil-noreplay"].leads.values()
         chances[SEQUENTIAL] = [exam.by_output_layer(run.members[name].network) for name in leads]
     if BASELINE in wanted:
-        networks = [next(iter(run.members.values())).network]
-        for name, bank, classes in list(
-            zip(material.domains, material.banks, material.classes, strict=True)
-        )[1:]:
-            networks.append(
-                with_own_norms(networks[0], bank, len(classes), settings, f"{name}-norms")
-            )
-        outputs = [exam.by_output_layer(network) for network in networks]
-        chances[BASELINE] = [least_entropy(outputs[: at + 1]) for at in range(len(outputs))]
+        chances[BASELINE] = _baseline(next(iter(run.members.values())).network, settings, material)
     presence = exam.presence(run)
     trial.accuracy |= {
         name: [exam.accuracy(p, presence) for p in stages]

@@ -18,10 +18,8 @@ def with_own_norms(
     """The challenge's baseline: the first domain's weights, and batch norms for this one."""
     known = first.shape.outputs - 1
     network = with_outputs(first, classes + 1, known).requires_grad_(False)
-    network.output.weight[-1], network.output.bias[-1] = (
-        first.output.weight[-1],
-        first.output.bias[-1],
-    )
+    network.output.weight[-1] = first.output.weight[-1]
+    network.output.bias[-1] = first.output.bias[-1]
     for module in network.modules():
         # The challenge has no new classes. Here, they would be lost to an untrained output layer.
         if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d) or (

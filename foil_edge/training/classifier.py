@@ -55,15 +55,7 @@ def fit_prototypes(
     means = torch.stack([rows[labels == label].mean(0) for label in present])
     loss = partial(F.cross_entropy, label_smoothing=SMOOTHING * cautious)
     steps = min(epochs * -(-len(rows) // BATCH), MOST_STEPS)
-    learned = _train(
-        means,
-        rows,
-        targets,
-        targets,
-        loss,
-        steps,
-        "classifier",
-    )
+    learned = _train(means, rows, targets, targets, loss, steps, "classifier")
     padding = (0, rows.shape[1] - earlier.shape[1], 0, classes - len(earlier))
     prototypes = F.normalize(F.pad(earlier, padding)) * learned[0].norm()
     prototypes[present] = learned

@@ -1,6 +1,7 @@
 """Once a domain's networks are frozen: its rows, the old rows' new parts and the classifier."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -88,64 +89,73 @@ def _supply_rows(run: Run, banks: list[Bank]) -> None:
         system.rows = stacked(system.rows, rows.of(system.networks))
 
 
-def decide(run: Run, lesson: Lesson, lacks_rows: bool) -> Run:
-    """Complete `run`, which has the lesson's networks and nothing else of it yet."""
-    settings, bank, count = run.settings, lesson.bank, run.settings.sizes.rows
-    if lacks_rows and (banks := next(iter(lesson.replay.values()), [])):
-        _supply_rows(run, banks)
-    new = [rows_of(run, [bank.subset(lesson.taught)], count, f"{lesson.name}: rows")]
+class _Seen(NamedTuple):
+    """The rows of a lesson. Each list has one entry or none."""
+
+    taught: list[Rows]
+    held_out: list[Rows]
+    replayed: list[Rows]
+
+
+def _see(run: Run, lesson: Lesson) -> _Seen:
+    bank, count = lesson.bank, run.settings.sizes.rows
+    seen = _Seen(
+        [rows_of(run, [bank.subset(lesson.taught)], count, f"{lesson.name}: rows")], [], []
+    )
     if lesson.held_out:
         share = round(count * len(lesson.held_out) / len(lesson.taught))
-        new.append(
-            rows_of(run, [bank.subset(lesson.held_out)], share, f"{lesson.name}: held-out rows")
-        )
-    banks = lesson.replay.get("sketch", [])
-    replayed = (
-        [rows_of(run, banks, count * min(len(banks), FULL_DOMAINS) * 2 // 3, "rows of replay")]
-        if banks
-        else []
-    )
+        title = f"{lesson.name}: held-out rows"
+        seen.held_out.append(rows_of(run, [bank.subset(lesson.held_out)], share, title))
+    if banks := lesson.replay.get("sketch"):
+        share = count * min(len(banks), FULL_DOMAINS) * 2 // 3
+        seen.replayed.append(rows_of(run, banks, share, "rows of replay"))
+    return seen
 
-    without_held_out = []
-    for name, system in run.systems.items():
-        seeded(settings.seed, lesson.name, "classifier")
-        method, added = settings.systems[name], lesson.networks.get(name, [])
-        networks, old = system.networks + added, system.rows
-        # Replay shows how the new networks really answer to old domains, mistakes included.
-        taught = new[:1] + replayed if method.replay == "sketch" else new[:1]
-        if len(old) and added:
-            generated = generate_features(
-                run, method.features, system.networks, added, taught, old, run.labels
-            )
-            old = torch.cat([old, generated], 1)
-        if lesson.held_out:
-            without_held_out.append(
-                Stage(lesson.name, networks, _classifier(run, name, networks, old, taught))
-            )
-        prototypes = (
-            _classifier(run, name, networks, old, taught + new[1:])
-            if added
-            else system.stages[-1].prototypes
-        )
-        system.stages.append(Stage(lesson.name, networks, prototypes))
-        system.leads[lesson.name] = added[0] if added else system.leads[run.domains[-1].name]
-        system.rows = stacked(old, *(rows.of(networks) for rows in new)).half().float()
 
-    score = (
-        _held_out_accuracy(run, bank.subset(lesson.held_out), without_held_out)
-        if lesson.held_out
-        else None
-    )
-    run.labels = torch.cat([run.labels, *(rows.labels for rows in new)])
-    run.domains = [
-        *run.domains,
-        Domain(lesson.name, sorted(set(bank.labels.tolist())), len(bank), score),
-    ]
+def _add_stage(run: Run, name: str, lesson: Lesson, seen: _Seen) -> Stage | None:
+    """Extend one system. If clips were held out, return its stage as it is without them."""
+    seeded(run.settings.seed, lesson.name, "classifier")
+    system, method = run.systems[name], run.settings.systems[name]
+    added = lesson.networks.get(name, [])
+    networks, old = system.networks + added, system.rows
+    # Replay shows how the new networks really answer to old domains, mistakes included.
+    taught = seen.taught + seen.replayed if method.replay == "sketch" else seen.taught
+    if len(old) and added:
+        generated = generate_features(
+            run, method.features, system.networks, added, taught, old, run.labels
+        )
+        old = torch.cat([old, generated], 1)
+
+    def stage(rows: list[Rows]) -> Stage:
+        return Stage(lesson.name, networks, _classifier(run, name, networks, old, rows))
+
+    without_held_out = stage(taught) if seen.held_out else None
+    if added:
+        system.stages.append(stage(taught + seen.held_out))
+        system.leads[lesson.name] = added[0]
+    else:
+        system.stages.append(replace(system.stages[-1], domain=lesson.name))
+        system.leads[lesson.name] = system.leads[run.domains[-1].name]
+    new = (rows.of(networks) for rows in seen.taught + seen.held_out)
+    system.rows = stacked(old, *new).half().float()
+    return without_held_out
+
+
+def decide(run: Run, lesson: Lesson, lacks_rows: bool) -> Run:
+    """Complete `run`, which has the lesson's networks and nothing else of it yet."""
+    settings, bank = run.settings, lesson.bank
+    if lacks_rows and (banks := next(iter(lesson.replay.values()), [])):
+        _supply_rows(run, banks)
+    seen = _see(run, lesson)
+    checks = [stage for name in run.systems if (stage := _add_stage(run, name, lesson, seen))]
+    score = _held_out_accuracy(run, bank.subset(lesson.held_out), checks) if checks else None
+    run.labels = torch.cat([run.labels, *(rows.labels for rows in seen.taught + seen.held_out)])
+    domain = Domain(lesson.name, sorted(set(bank.labels.tolist())), len(bank), score)
+    run.domains = [*run.domains, domain]
     refit_gate(run)
     for name, method in settings.systems.items():
         if method.replay == "sketch":
             lead = run.members[run.systems[name].leads[lesson.name]].network
-            run.sketches[lesson.name] = take_sketches(
-                lead, bank, settings, seeded(settings.seed, lesson.name)
-            )
+            rng = seeded(settings.seed, lesson.name)
+            run.sketches[lesson.name] = take_sketches(lead, bank, settings, rng)
     return run

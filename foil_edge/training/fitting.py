@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors.torch
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
@@ -15,9 +14,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from foil_edge.console import progress, say
 from foil_edge.errors import FoilError
-from foil_edge.folders import write_whole
-from foil_edge.training.hardware import device, from_first, mixed_precision, rank, seeded, team_size
-from foil_edge.training.networks import Network
+from foil_edge.storage.durable import write_whole
+from foil_edge.training.hardware import device, mixed_precision, seeded
+from foil_edge.training.networks import Network, frozen
+from foil_edge.training.team import from_first, rank, team_size
+from foil_edge.training.tensors import from_bytes, to_bytes
 
 SAVE_EVERY_S = 20.0
 WARM_UP = 0.15
@@ -46,28 +47,15 @@ class _Logits(nn.Module):
         return self.network.output(self.network(log_mels))
 
 
-def plain(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """As safetensors wants them."""
-    return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-
-
-def frozen(network: Network) -> Network:
-    """Ready for use on this process's device."""
-    network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    return network.eval().requires_grad_(False)
-
-
 def _save(path: Path, network: Network, optimizer: torch.optim.Optimizer, step: int) -> None:
     tensors = {"step": torch.tensor(step), **network.state_dict()}
     for index, state in optimizer.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
-    write_whole(path, safetensors.torch.save(plain(tensors)))
+    write_whole(path, to_bytes(tensors))
 
 
 def _resume(path: Path | None, network: Network, optimizer: torch.optim.Optimizer) -> int:
-    tensors = from_first(
-        lambda: safetensors.torch.load(path.read_bytes()) if path and path.exists() else {}
-    )
+    tensors = from_first(lambda: from_bytes(path.read_bytes()) if path and path.exists() else {})
     if not tensors:
         return 0
     network.load_state_dict({name: tensors.pop(name) for name in network.state_dict()})

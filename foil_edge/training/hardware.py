@@ -1,21 +1,12 @@
-"""Where and how training runs: device, precision, seeds, and the other processes of `torchrun`."""
+"""Where and how training runs: device, precision and seeds."""
 
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr
-from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import distributed
-
-from foil_edge.errors import FoilError
-
-T = TypeVar("T")
 
 
 @cache
@@ -35,65 +26,6 @@ def _has_bfloat16() -> bool:
 def mixed_precision() -> torch.autocast:
     """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
     return torch.autocast(device().type, torch.bfloat16, enabled=_has_bfloat16())
-
-
-def rank() -> int:
-    return distributed.get_rank() if distributed.is_initialized() else 0
-
-
-def is_first() -> bool:
-    """Like `rank() == 0`, but it also holds outside `teamwork`."""
-    return int(os.environ.get("RANK", 0)) == 0
-
-
-def team_size() -> int:
-    return distributed.get_world_size() if distributed.is_initialized() else 1
-
-
-@contextmanager
-def teamwork() -> Iterator[None]:
-    """Join the other processes, if `torchrun` started any. Only the first reports progress."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield
-        return
-    on_gpu = device().type == "cuda"
-    if on_gpu:
-        torch.cuda.set_device(device())
-    # The others wait while the first fits the classifier, which can be long.
-    distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=timedelta(days=1))
-    try:
-        if rank() == 0:
-            yield
-        else:
-            with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
-                yield
-    finally:
-        distributed.destroy_process_group()
-
-
-def from_first(compute: Callable[[], T]) -> T:
-    """Compute in the first process, which alone has the run's folder, and give all the result."""
-    if team_size() == 1:
-        return compute()
-    box: list[Any] = [None]
-    if rank() == 0:
-        try:
-            box[0] = compute()
-        except FoilError as error:
-            box[0] = error
-    distributed.broadcast_object_list(box)
-    if isinstance(box[0], FoilError):
-        raise box[0]
-    return box[0]
-
-
-def gathered(share: list[T]) -> list[T]:
-    """Every process's share of a list."""
-    if team_size() == 1:
-        return share
-    shares: list[Any] = [None] * team_size()
-    distributed.all_gather_object(shares, share)
-    return [item for each in shares for item in each]
 
 
 def seeded(seed: int, *purpose: str | int) -> Generator:

@@ -6,10 +6,10 @@ from pathlib import Path
 from foil_edge.training.bank import BACKGROUND_LABEL
 from foil_edge.training.deciding import Lesson, decide
 from foil_edge.training.experts import Workshop
-from foil_edge.training.hardware import from_first
 from foil_edge.training.networks import Kind
 from foil_edge.training.recall import recall_all
 from foil_edge.training.run import Member, Run, System
+from foil_edge.training.team import from_first
 
 
 def _add_expert(run: Run, lesson: Lesson, known: int, progress: Path | None) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foil_edge.audio.frontend import BANDS
+from foil_edge.training.hardware import device, mixed_precision
 
 Kind = Literal["cnn14", "crnn", "fdy"]
 
@@ -117,3 +118,15 @@ class Network(nn.Module):
         x = self.recurrence(x) if self.recurrence else x.to(log_mels.dtype).mean(3).transpose(1, 2)
         embedding = x.amax(1) + x.mean(1)
         return self.dense(embedding).relu().to(log_mels.dtype) if self.dense else embedding
+
+
+def frozen(network: Network) -> Network:
+    """Ready for use on this process's device."""
+    network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.eval().requires_grad_(False)
+
+
+def quick_embeddings(network: Network, log_mels: Tensor) -> Tensor:
+    """Computed on the device in mixed precision, and returned in float32, where the input is."""
+    with mixed_precision():
+        return network(log_mels.to(device())).float().to(log_mels.device)

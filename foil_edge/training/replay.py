@@ -18,8 +18,9 @@ from foil_edge.audio.frontend import BANDS, SILENCE_DB, Floats
 from foil_edge.console import progress
 from foil_edge.training.background import hiss
 from foil_edge.training.bank import Bank
-from foil_edge.training.hardware import device, gathered, mixed_precision, rank, seeded, team_size
-from foil_edge.training.networks import Network
+from foil_edge.training.hardware import device, seeded
+from foil_edge.training.networks import Network, quick_embeddings
+from foil_edge.training.team import gathered, rank, team_size
 
 BATCH = 32
 LOUDEST_DB = 50.0
@@ -53,8 +54,7 @@ def _observe(network: Network, log_mels: Tensor) -> tuple[Tensor, Tensor, Tensor
 
     hooks = [norm.register_forward_pre_hook(record) for norm in _norms(network)]
     try:
-        with mixed_precision():
-            embedding = network(log_mels).float()
+        embedding = quick_embeddings(network, log_mels)
     finally:
         for hook in hooks:
             hook.remove()

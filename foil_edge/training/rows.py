@@ -14,7 +14,8 @@ from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
 from foil_edge.training.augment import Augmenter
 from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.hardware import device, mixed_precision, seeded
+from foil_edge.training.hardware import device, seeded
+from foil_edge.training.networks import quick_embeddings
 from foil_edge.training.run import Member, Run
 
 BATCH = 16
@@ -73,9 +74,7 @@ def embed(
         windows = torch.from_numpy(np.stack([window for window, _ in batch])).to(device())
         labels += [label for _, label in batch]
         for name, member in members.items():
-            with mixed_precision():
-                embedding = member.network(windows)
-            parts[name].append(F.normalize(embedding.float()).cpu())
+            parts[name].append(F.normalize(quick_embeddings(member.network, windows)).cpu())
     return Rows({name: torch.cat(each) for name, each in parts.items()}, torch.tensor(labels))
 
 

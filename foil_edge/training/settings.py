@@ -132,12 +132,11 @@ def _overlaid(base: Any, changes: dict[str, Any], table: str) -> Any:
 
 def resolve(choices: Choices, earlier: Settings | None = None) -> Settings:
     """What the user has not set stays as in `earlier`, or else takes its default."""
-    preset = _known(
-        "preset", choices.preset or (earlier.preset if earlier else DEFAULT_PRESET), PRESETS
+    preset, recipe = (
+        (earlier.preset, earlier.recipe) if earlier else (DEFAULT_PRESET, DEFAULT_RECIPE)
     )
-    recipe = _known(
-        "recipe", choices.recipe or (earlier.recipe if earlier else DEFAULT_RECIPE), RECIPES
-    )
+    preset = _known("preset", choices.preset or preset, PRESETS)
+    recipe = _known("recipe", choices.recipe or recipe, RECIPES)
     sizes = earlier.sizes if earlier and earlier.preset == preset else PRESETS[preset]
     if earlier and earlier.recipe == recipe:
         systems, augmentation = earlier.systems, earlier.augmentation

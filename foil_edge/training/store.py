@@ -6,17 +6,19 @@ from dataclasses import fields
 from pathlib import Path
 
 import msgspec
-import safetensors.torch
+import safetensors
 import torch
 from torch import Tensor
 
 from foil_edge.errors import FoilError
-from foil_edge.folders import File, Format, Versioned, Writer, checked
-from foil_edge.training.fitting import frozen, plain
-from foil_edge.training.networks import Network, Shape
+from foil_edge.storage.files import File, checked
+from foil_edge.storage.formats import Format, Versioned
+from foil_edge.storage.writing import Writer, writing
+from foil_edge.training.networks import Network, Shape, frozen
 from foil_edge.training.replay import Sketches
 from foil_edge.training.run import Domain, Member, Run, Stage, System
 from foil_edge.training.settings import Settings
+from foil_edge.training.tensors import from_bytes, to_bytes
 
 
 class NetworkEntry(msgspec.Struct, frozen=True):
@@ -51,28 +53,17 @@ RUN_FORMAT = Format("run", 1, RunManifest, "foil-edge train")
 @contextmanager
 def creating_run(folder: Path) -> Iterator[Writer]:
     """A run cannot be rebuilt without its audio, so only `train` may write over one."""
-    with RUN_FORMAT.writing(folder) as writer:
+    with writing(RUN_FORMAT, folder) as writer:
         if RUN_FORMAT.holds(folder):
             raise FoilError(f"{folder} already holds a run. Name a new folder.")
         yield writer
 
 
-def _encode(tensors: dict[str, Tensor]) -> bytes:
-    """A tensor that half precision holds exactly is stored in it."""
-    exact = {
-        name: t.half()
-        for name, t in tensors.items()
-        if t.is_floating_point() and t.half().float().equal(t)
-    }
-    return safetensors.torch.save(plain(tensors | exact))
-
-
 def _decode(folder: Path, file: File) -> dict[str, Tensor]:
     try:
-        tensors = safetensors.torch.load(checked(folder, file).read_bytes())
+        return from_bytes(checked(folder, file).read_bytes())
     except safetensors.SafetensorError as error:
         raise FoilError(f"{folder} is damaged: {file.name}: {error}") from None
-    return {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
 
 
 def save_run(run: Run, writer: Writer) -> None:
@@ -89,7 +80,7 @@ def save_run(run: Run, writer: Writer) -> None:
         name: NetworkEntry(
             member.expert,
             member.network.shape,
-            writer.add(name, "safetensors", _encode(member.network.state_dict())),
+            writer.add(name, "safetensors", to_bytes(member.network.state_dict())),
         )
         for name, member in run.members.items()
     }
@@ -108,18 +99,16 @@ def save_run(run: Run, writer: Writer) -> None:
             domains=run.domains,
             networks=networks,
             systems=systems,
-            memory=writer.add(
-                "memory", "safetensors", _encode({k: v.clone() for k, v in memory.items()})
-            ),
+            memory=writer.add("memory", "safetensors", to_bytes(memory)),
         )
     )
 
 
-def _load_network(folder: Path, entry: NetworkEntry) -> Network:
+def _load_member(folder: Path, entry: NetworkEntry) -> Member:
     with torch.device("meta"):
         network = Network(entry.shape)
     network.load_state_dict(_decode(folder, entry.file), assign=True)
-    return frozen(network)
+    return Member(entry.expert, frozen(network))
 
 
 def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
@@ -129,35 +118,27 @@ def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
     return Sketches(labels, lengths, values, int(frames))
 
 
+def _load_system(memory: dict[str, Tensor], name: str, entry: SystemEntry) -> System:
+    stages = [
+        Stage(stage.domain, stage.networks, memory[f"prototypes/{name}/{stage.domain}"])
+        for stage in entry.stages
+    ]
+    return System(entry.leads, stages, memory[f"rows/{name}"])
+
+
 def load_run(folder: Path) -> Run:
     manifest = RUN_FORMAT.read(folder)
     memory = _decode(folder, manifest.memory)
+    sketched = [d.name for d in manifest.domains if f"sketch_values/{d.name}" in memory]
     try:
         return Run(
             manifest.settings,
             manifest.classes,
             manifest.domains,
-            {
-                name: Member(entry.expert, _load_network(folder, entry))
-                for name, entry in manifest.networks.items()
-            },
-            {
-                name: System(
-                    entry.leads,
-                    [
-                        Stage(s.domain, s.networks, memory[f"prototypes/{name}/{s.domain}"])
-                        for s in entry.stages
-                    ],
-                    memory[f"rows/{name}"],
-                )
-                for name, entry in manifest.systems.items()
-            },
+            {name: _load_member(folder, entry) for name, entry in manifest.networks.items()},
+            {name: _load_system(memory, name, entry) for name, entry in manifest.systems.items()},
             memory["labels"],
-            {
-                d.name: _load_sketches(memory, d.name)
-                for d in manifest.domains
-                if f"sketch_values/{d.name}" in memory
-            },
+            {name: _load_sketches(memory, name) for name in sketched},
             memory["gate"],
             manifest.thresholds,
         )

@@ -13,9 +13,8 @@ from foil_edge.data.dataset import BACKGROUND, Clip, Dataset
 from foil_edge.data.entries import MAX_DOMAINS
 from foil_edge.data.labels import match_name
 from foil_edge.errors import FoilError
-from foil_edge.folders import Writer
+from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.deciding import Lesson
-from foil_edge.training.hardware import from_first, teamwork
 from foil_edge.training.intake import (
     extend_classes,
     fingerprint,
@@ -27,6 +26,7 @@ from foil_edge.training.learning import learn_domain
 from foil_edge.training.run import Run, System, on_device
 from foil_edge.training.settings import Choices, resolve
 from foil_edge.training.store import RUN_FORMAT, load_run, save_run
+from foil_edge.training.team import from_first, teamwork
 
 
 def _open(folder: Path, start_from: Path | None, choices: Choices) -> Run:
@@ -103,7 +103,7 @@ def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | N
         writers: list[Writer] = []
 
         def begin() -> Run:
-            writers.append(stack.enter_context(RUN_FORMAT.writing(folder)))
+            writers.append(stack.enter_context(writing(RUN_FORMAT, folder)))
             return _open(folder, start_from, choices)
 
         run = on_device(from_first(begin))

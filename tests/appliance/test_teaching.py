@@ -15,7 +15,7 @@ from foil_edge.appliance.saver import LEAD_S, LONGEST_S, ClipSaver
 from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import RATE
 from foil_edge.data.folders import folder_entries
-from foil_edge.runtime.manifest import MODEL_FILE, MODEL_FORMAT
+from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.messages import Event, EventEnd
 
 CLIP_BYTES = 2 * RATE + 44
@@ -141,7 +141,7 @@ def test_a_bad_replacement_is_refused_and_a_good_one_takes_over(tiny_model, mic,
     model, new = shutil.copytree(tiny_model, tmp_path / "model"), tmp_path / "new"
     manifest = MODEL_FORMAT.read(shutil.copytree(tiny_model, new))
     manifest.head.classes[manifest.head.classes.index(scene.label)] = "renamed"
-    (new / MODEL_FILE).write_bytes(MODEL_FORMAT.encode(manifest))
+    (new / MODEL_FORMAT.manifest_name).write_bytes(MODEL_FORMAT.encode(manifest))
     command = "listen", "--model", model, "--device", mic.name, "--scores"
     with Running(*command, env=mic.env) as running:
         running.expect("scores")

@@ -6,8 +6,9 @@ import pytest
 
 from foil_edge.data.dataset import BACKGROUND
 from foil_edge.data.entries import MAX_DOMAINS
+from foil_edge.data.folders import audio_files
 from foil_edge.data.labels import MAX_CLASSES
-from foil_edge.data.layouts import audio_files, read_dataset
+from foil_edge.data.layouts import read_dataset
 from foil_edge.errors import FoilError
 
 TABLE = """\

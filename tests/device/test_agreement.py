@@ -35,16 +35,15 @@ def sounds(tmp_path_factory):
 def rare_ops_model(built):
     """What the other two lack: dynamic, two-band and dense layers, and a sixth pooling."""
     import torch
+
+    from foil_edge.audio.frontend import log_mel
+    from foil_edge.training.hardware import seeded
+    from foil_edge.training.networks import Network, Shape, frozen
+    from foil_edge.training.run import Member
+    from foil_edge.training.settings import Choices
     from foil_edge_calibration.inputs import Inputs
     from foil_edge_export.exporter import export
     from foil_edge_export.stand_in import settled, stand_in_run
-
-    from foil_edge.audio.frontend import log_mel
-    from foil_edge.training.fitting import frozen
-    from foil_edge.training.hardware import seeded
-    from foil_edge.training.networks import Network, Shape
-    from foil_edge.training.run import Member
-    from foil_edge.training.settings import Choices
 
     if not (built / "rare-ops" / "model.json").exists():
         run = stand_in_run(Choices(window=1.28, sizes={"width": 16}), domains=2)

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-from foil_edge_calibration.ranges import Ranges
 from support import here, here_json
 
 from foil_edge import Model
@@ -11,6 +10,7 @@ from foil_edge.runtime.backends import run_whole
 from foil_edge.runtime.head import concatenate
 from foil_edge.training.run import FloatScorer
 from foil_edge.training.store import load_run
+from foil_edge_calibration.ranges import Ranges
 
 BACKENDS = ["litert", "onnx"]
 

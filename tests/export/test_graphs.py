@@ -6,12 +6,6 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from foil_edge_calibration.ranges import Ranges
-from foil_edge_export.exporter import WRITERS, calibrate
-from foil_edge_export.lowering import Lowering, lower_classifier
-from foil_edge_export.quantization import quantize
-from foil_edge_export.reference import run_float
-from foil_edge_export.stand_in import settled
 
 from foil_edge.runtime.backends import (
     SESSION_OF_FORMAT,
@@ -21,6 +15,12 @@ from foil_edge.runtime.backends import (
 )
 from foil_edge.runtime.stream import StepState
 from foil_edge.training.networks import Network, Shape
+from foil_edge_calibration.ranges import Ranges
+from foil_edge_export.exporter import WRITERS, calibrate
+from foil_edge_export.lowering import Lowering, lower_classifier
+from foil_edge_export.quantization import quantize
+from foil_edge_export.reference import run_float
+from foil_edge_export.stand_in import settled
 
 STREAMING = {
     "cnn14": Shape("cnn14", 2, 3),

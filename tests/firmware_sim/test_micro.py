@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import foil, foil_json, need
 
-from foil_edge.demo import write_wav
+from foil_edge.audio.wav import write_wav
 from foil_edge.errors import FoilError
 from foil_edge.runtime.model import Model
 

@@ -7,21 +7,22 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 import pytest
+from support import foil, foil_json
+
+from foil_edge.appliance.backlog import CAPACITY_S
+from foil_edge.audio.frontend import RATE
+from foil_edge.audio.wav import write_wav
+from foil_edge.demo import clip
+from foil_edge.errors import FoilError
+from foil_edge.runtime.latency import profile
+from foil_edge.runtime.model import Model
+from foil_edge.runtime.stream import Stream
 from foil_edge_firmware_sim.board import BOARDS, read_board
 from foil_edge_firmware_sim.costs import Part, estimate, measured
 from foil_edge_firmware_sim.device import Conditions
 from foil_edge_firmware_sim.plot import draw
 from foil_edge_firmware_sim.simulation import simulate
 from foil_edge_firmware_sim.sounds import BLOCK_SAMPLES, capture_blocks
-from support import foil, foil_json
-
-from foil_edge.appliance.backlog import CAPACITY_S
-from foil_edge.audio.frontend import RATE
-from foil_edge.demo import clip, write_wav
-from foil_edge.errors import FoilError
-from foil_edge.runtime.latency import profile
-from foil_edge.runtime.model import Model
-from foil_edge.runtime.stream import Stream
 
 STILL = msgspec.structs.replace(read_board("pi4"), jitter_ms=0)
 
@@ -156,9 +157,8 @@ def test_an_estimate_counts_arithmetic_and_weights(model):
 
 
 def test_the_advice_holds_for_the_real_thing(model, tiny_run, tmp_path):
-    from foil_edge_export.stand_in import export_stand_in, stand_in_run
-
     from foil_edge.training.settings import Choices
+    from foil_edge_export.stand_in import export_stand_in, stand_in_run
 
     def on_slow_board(folder):
         return foil_json("simulate", "--model", folder, "--board", board)[0]

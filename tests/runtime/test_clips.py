@@ -6,7 +6,8 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from support import here, here_json
 
 from foil_edge import Model
-from foil_edge.demo import SOUNDS, clip, write_wav
+from foil_edge.audio.wav import write_wav
+from foil_edge.demo import SOUNDS, clip
 from foil_edge.runtime.clips import windows
 from foil_edge.runtime.evaluation import accuracy
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from foil_edge import demo
+from foil_edge.audio.wav import write_wav
 from foil_edge.cli.main import main
 from foil_edge.training.settings import PRESETS, Choices, resolve
 
@@ -56,7 +57,7 @@ def write_data(folder, domains, classes=CLASSES, clips=3):
         for label, sound in zip(classes, ("beep", "knock"), strict=True):
             for take in range(clips):
                 samples = demo.recorded(demo.SOUNDS[sound](rng)[:20_480], domain, rng)
-                demo.write_wav(folder / domain / label / f"{take}.wav", samples)
+                write_wav(folder / domain / label / f"{take}.wav", samples)
     return folder
 
 

@@ -10,8 +10,9 @@ from click import ClickException
 from storage.smallest import DOMAINS, command, contents, stored, write_data
 
 from foil_edge.errors import FoilError
-from foil_edge.folders import MAX_MANIFEST_BYTES
 from foil_edge.runtime.manifest import MODEL_FORMAT
+from foil_edge.storage.formats import MAX_MANIFEST_BYTES
+from foil_edge.storage.writing import writing
 from foil_edge.training.store import RUN_FORMAT, load_run
 
 both = pytest.mark.parametrize("form", [RUN_FORMAT, MODEL_FORMAT], ids=["run", "model"])
@@ -22,7 +23,7 @@ def refused(form, folder, cause):
     with pytest.raises(FoilError, match=cause) as error:
         form.read(folder)
     assert str(folder) in str(error.value)
-    with pytest.raises(FoilError, match=cause), form.writing(folder):
+    with pytest.raises(FoilError, match=cause), writing(form, folder):
         pass
     assert contents(folder) == before
 
@@ -139,7 +140,7 @@ def test_a_pickle_under_a_true_checksum_is_refused(tmp_path):
 def test_a_run_that_lost_its_manifest_is_not_taken_for_a_new_one(tmp_path):
     run, data = tmp_path / "run", write_data(tmp_path / "data", DOMAINS[:1])
     command("train", data, "--run", run, "--window", 0.64)
-    with RUN_FORMAT.writing(run) as writer:
+    with writing(RUN_FORMAT, run) as writer:
         (writer.scratch / "progress").touch()  # as an interrupted `train` leaves it
     (run / "run.json").unlink()
     refused(RUN_FORMAT, run, "run.json is missing")

@@ -24,9 +24,10 @@ from storage.smallest import (
 )
 from support import foil
 
-from foil_edge import folders
 from foil_edge.errors import FoilError
 from foil_edge.runtime.manifest import MODEL_FORMAT
+from foil_edge.storage.durable import write_whole
+from foil_edge.storage.writing import writing
 from foil_edge.training.store import RUN_FORMAT, load_run, save_run
 
 RUN = FIXTURES / "v1" / "run"
@@ -41,7 +42,7 @@ def changed_run():
 
 
 def save(run, folder):
-    with RUN_FORMAT.writing(folder) as writer:
+    with writing(RUN_FORMAT, folder) as writer:
         save_run(run, writer)
 
 
@@ -102,9 +103,9 @@ def test_the_command_names_the_folder_when_the_system_refuses_a_write(tmp_path):
 
 def test_a_second_writer_is_refused_and_disturbs_nothing(tmp_path):
     model = tmp_path / "model"
-    with MODEL_FORMAT.writing(model) as writer:
+    with writing(MODEL_FORMAT, model) as writer:
         file = writer.add("graph", "tflite", b"in hand")
-        with pytest.raises(FoilError, match="Another foil-edge"), MODEL_FORMAT.writing(model):
+        with pytest.raises(FoilError, match="Another foil-edge"), writing(MODEL_FORMAT, model):
             pass
         done = foil("export", "--run", RUN, "--model", model, ok=False)
         assert f"Another foil-edge is writing {model}" in done.stderr
@@ -116,7 +117,7 @@ def test_a_second_writer_is_refused_and_disturbs_nothing(tmp_path):
 @pytest.mark.parametrize("name", ["notes.txt", ".git", "weights.safetensors", "model.json"])
 def test_a_folder_of_other_files_is_left_untouched(form, name, tmp_path):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(FoilError, match=str(tmp_path)), form.writing(tmp_path):
+    with pytest.raises(FoilError, match=str(tmp_path)), writing(form, tmp_path):
         pass
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
 
@@ -138,7 +139,7 @@ def test_a_model_copied_into_a_runs_folder_shares_it(changed_run, tmp_path):
     shutil.copytree(model, folder, dirs_exist_ok=True)
     (folder / "notes.txt").write_text("mine")
     before = contents(folder)
-    with MODEL_FORMAT.writing(folder) as writer:
+    with writing(MODEL_FORMAT, folder) as writer:
         writer.publish(MODEL_FORMAT.read(folder))
     assert contents(folder) == before
     save(changed_run, folder)
@@ -147,7 +148,7 @@ def test_a_model_copied_into_a_runs_folder_shares_it(changed_run, tmp_path):
 
 def test_a_manifest_that_vanishes_under_a_writer_takes_no_files_with_it(changed_run, tmp_path):
     run = stored("run", tmp_path)
-    with RUN_FORMAT.writing(run) as writer:
+    with writing(RUN_FORMAT, run) as writer:
         save_run(changed_run, writer)
         (run / "run.json").unlink()
         before = contents(run)
@@ -155,14 +156,14 @@ def test_a_manifest_that_vanishes_under_a_writer_takes_no_files_with_it(changed_
 
 
 def test_an_interrupt_just_after_the_manifest_is_replaced(changed_run, tmp_path, monkeypatch):
-    run, write_whole = stored("run", tmp_path), folders.write_whole
+    run = stored("run", tmp_path)
 
     def interrupted(path, data):
         write_whole(path, data)
         if path.name == "run.json":
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(folders, "write_whole", interrupted)
+    monkeypatch.setattr("foil_edge.storage.writing.write_whole", interrupted)
     with pytest.raises(KeyboardInterrupt):
         save(changed_run, run)
     assert load_run(run).gate.equal(changed_run.gate)
@@ -170,7 +171,7 @@ def test_an_interrupt_just_after_the_manifest_is_replaced(changed_run, tmp_path,
 
 def test_a_manifest_that_could_not_be_read_back_is_not_published(tmp_path):
     run = stored("run", tmp_path)
-    with pytest.raises(FoilError, match="left as it was"), RUN_FORMAT.writing(run) as writer:
+    with pytest.raises(FoilError, match="left as it was"), writing(RUN_FORMAT, run) as writer:
         memory = writer.add("memory", "safetensors", b"new")
         writer.publish(replace(RUN_FORMAT.read(run), memory=memory, thresholds=[math.nan] * 2))
     assert contents(run) == contents(RUN)

@@ -9,8 +9,9 @@ from support import foil_json, here, here_json
 from foil_edge import FoilError
 from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import log_mel
+from foil_edge.audio.wav import write_wav
 from foil_edge.data.labels import DCASE_CLASSES
-from foil_edge.demo import clip, write_wav
+from foil_edge.demo import clip
 from foil_edge.training.checkpoints import read_checkpoint
 from foil_edge.training.store import load_run
 

@@ -8,7 +8,8 @@ from support import here, here_json
 
 from foil_edge import Event, Listener, Model
 from foil_edge.audio.frontend import RATE
-from foil_edge.demo import SOUNDS, clip, recorded, write_wav
+from foil_edge.audio.wav import write_wav
+from foil_edge.demo import SOUNDS, clip, recorded
 from foil_edge.training import fitting
 from foil_edge.training.store import load_run
 

@@ -1,0 +1,1 @@
+"""Runs and models on disk: a manifest, and the files that it names by their checksums."""

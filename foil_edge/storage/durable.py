@@ -1,0 +1,47 @@
+"""Writes that a kill, a power cut or a full disk cannot leave half done."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from foil_edge.errors import FoilError
+
+
+@contextmanager
+def naming_a_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise FoilError(
+            f"There is no room to write {path}: {error.strerror}. Nothing that was saved is lost. "
+            "Free some space and try again."
+        ) from None
+
+
+def rename(source: Path, target: Path) -> None:
+    """Rename in a way that outlives a power cut."""
+    source.replace(target)
+    if os.name == "posix":
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace `path` durably and in one step."""
+    partial = path.with_name(f".{path.name}.partial")
+    with naming_a_full_disk(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            rename(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -1,0 +1,117 @@
+"""Changing a run or a model.
+
+Files are never changed. A writer adds new ones and then replaces the manifest in one step, so a
+kill or a full disk at any moment leaves the previous state whole. Until that step it deletes only
+what it made itself: a file that no manifest names may be all that is left of a run.
+"""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from foil_edge.errors import FoilError
+from foil_edge.storage.durable import naming_a_full_disk, rename, write_whole
+from foil_edge.storage.files import File, files_in
+from foil_edge.storage.formats import Format, Versioned, names_in
+
+LOCK = ".lock"
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _remove(path: Path) -> None:
+    with suppress(FileNotFoundError, PermissionError):  # Windows keeps a file that is still open
+        path.unlink()
+
+
+class Writer:
+    """The sole writer of a folder. Get one from `writing`."""
+
+    def __init__(self, folder: Path, form: Format[Any]) -> None:
+        self.folder, self._format = folder, form
+        self.scratch = folder / ".unfinished"  # work in hand, kept until the next `publish`
+        self._manifest, self._claim = folder / form.manifest_name, folder / form.claim_name
+        self._unpublished: set[str] = set()
+
+    def open(self) -> None:
+        if not self._manifest.exists():
+            self._claim.touch()
+        self.scratch.mkdir(exist_ok=True)
+
+    def add(self, stem: str, suffix: str, data: bytes) -> File:
+        digest = hashlib.sha256(data).hexdigest()
+        file = File(f"{stem}.{digest[:12]}.{suffix}", digest, len(data))
+        path = self.folder / file.name
+        if not path.exists():
+            self._unpublished.add(file.name)
+        elif path.read_bytes() == data:
+            return file
+        write_whole(path, data)
+        return file
+
+    def publish(self, manifest: Versioned) -> None:
+        text = self._format.encode(manifest)
+        try:
+            self._format.decode(text, Path(self._manifest.name))
+        except FoilError as error:
+            raise FoilError(f"{self.folder} is left as it was, because the new {error}") from None
+        if self._claim.exists():
+            # The claim becomes the manifest, so that it ends in the very same step.
+            write_whole(self._claim, text)
+            rename(self._claim, self._manifest)
+        else:
+            write_whole(self._manifest, text)
+        self._unpublished.clear()
+        listed = {file.name for file in files_in(manifest)}
+        for name in filter(self._format.owns, names_in(self.folder) - listed):
+            _remove(self.folder / name)
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(exist_ok=True)
+
+    def close(self) -> None:
+        """Take back what was not published, and give up a claim that has nothing to show."""
+        # `publish` may have been interrupted just after it replaced the manifest.
+        published = self._manifest.read_bytes() if self._manifest.exists() else b""
+        for name in self._unpublished:
+            if name.encode() not in published:
+                _remove(self.folder / name)
+        _remove_if_empty(self.scratch)
+        if names_in(self.folder) <= {self._claim.name, LOCK}:
+            _remove(self._claim)
+            _remove(self.folder / LOCK)
+
+
+def _check_writable(form: Format[Any], folder: Path) -> None:
+    names = names_in(folder) - {LOCK}
+    if form.manifest_name in names:
+        form.read(folder)
+    elif names and form.claim_name not in names:
+        form.refuse_orphans(folder)
+        raise FoilError(f"{folder} holds other files than a {form.noun}. Name another folder.")
+
+
+@contextmanager
+def writing(form: Format[Any], folder: Path) -> Iterator[Writer]:
+    """Lock a folder that is new, empty or one of that format."""
+    from filelock import FileLock, Timeout
+
+    _check_writable(form, folder)  # before the lock's file is put among someone else's
+    with naming_a_full_disk(folder), ExitStack() as stack:
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.callback(_remove_if_empty, folder)
+        try:
+            stack.enter_context(FileLock(folder / LOCK).acquire(blocking=False))
+        except Timeout:
+            raise FoilError(f"Another foil-edge is writing {folder}. Wait for it.") from None
+        _check_writable(form, folder)  # another writer may have come and gone
+        writer = Writer(folder, form)
+        stack.callback(writer.close)
+        writer.open()
+        yield writer

@@ -1,0 +1,22 @@
+"""Named tensors as safetensors bytes."""
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+
+def to_bytes(tensors: dict[str, Tensor]) -> bytes:
+    """A tensor that half precision holds exactly is stored in it."""
+
+    def stored(tensor: Tensor) -> Tensor:
+        is_exact = tensor.is_floating_point() and tensor.half().float().equal(tensor)
+        dtype = torch.half if is_exact else tensor.dtype
+        # A copy, since safetensors refuses tensors that share memory.
+        return tensor.detach().to("cpu", dtype, copy=True).contiguous()
+
+    return safetensors.torch.save({name: stored(tensor) for name, tensor in tensors.items()})
+
+
+def from_bytes(content: bytes) -> dict[str, Tensor]:
+    tensors = safetensors.torch.load(content)
+    return {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
