@@ -80,9 +80,7 @@ def _widest_student(model: Model, costs: Costs, conditions: Conditions) -> int |
             continue
         factor = (width / own_width) ** 2
         student = msgspec.structs.replace(
-            first,
-            window=_scaled(first.window, factor),
-            step=_scaled(first.each_hop, factor),
+            first, window=_scaled(first.window, factor), step=_scaled(first.each_hop, factor)
         )
         plan = plan_of(model, [student], model.hop_s)
         sized = estimate(plan, board, costs.threads)

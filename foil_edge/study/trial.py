@@ -60,7 +60,7 @@ def _similarities(before: Run, after: Run, material: Material) -> dict[str, list
     """The newest expert's embeddings of the older domains' test clips, generated against true."""
     exam, older = material.examination, before.systems["foil"].networks
     added = after.systems["foil"].networks[len(older) :]
-    clips = [exam.clips[index] for index in exam.clip_of_window]
+    clips = [exam.clips[index] for index in exam.clip_of_window.tolist()]
     labels = torch.tensor([exam.classes.index(clip.label) for clip in clips])
     is_old = torch.tensor([clip.domain in material.domains[:-1] for clip in clips])
     if not added or not is_old.any():
