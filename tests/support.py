@@ -34,6 +34,11 @@ def public_data(name=""):
     return path
 
 
+def with_latin_1_title(wav):
+    """As old Windows programs tag a WAV."""
+    return wav.replace(b"data", b"LIST\x12\0\0\0INFOINAM\6\0\0\0Caf\xe9!\0data", 1)
+
+
 def foil(*arguments, ok=True, **options):
     """Run the command as a user would. It must succeed, or fail without a traceback."""
     done = subprocess.run(

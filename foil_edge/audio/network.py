@@ -55,7 +55,7 @@ def _packets(url: str) -> Iterator[Packet]:
 
     name, block_bytes = public_name(url), round(BLOCK_S * RATE) * 4
     try:
-        container = av.open(url, options=_options())
+        container = av.open(url, options=_options(), metadata_errors="replace")
         if not container.streams.audio:
             raise FoilError(f"{name} has no audio.")
         yield Opened(RATE, 1)

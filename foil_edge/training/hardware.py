@@ -8,12 +8,19 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from foil_edge.errors import FoilError
+
 
 @cache
 def device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cpu")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    number, count = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
+    if number >= count:
+        raise FoilError(f"Each process needs a GPU of its own. Give --nproc-per-node {count}.")
+    # Float32 convolutions would otherwise keep only ten bits, and stray from a processor's scores.
+    torch.backends.cudnn.allow_tf32 = False
+    return torch.device("cuda", number)
 
 
 @cache

@@ -13,7 +13,7 @@ import soundfile
 import soxr
 from hypothesis import given
 from hypothesis import strategies as st
-from support import public_data
+from support import public_data, with_latin_1_title
 
 from foil_edge.audio.decode import container_blocks, read_audio, read_blocks
 from foil_edge.audio.frontend import RATE
@@ -308,3 +308,8 @@ def test_damage_gives_finite_samples_or_a_message(form, kind, source, damage):
 def test_importing_the_decoder_does_not_load_ffmpeg():
     code = "import sys, foil_edge.audio.decode; sys.exit('av' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(decoded):
+    content = encoded()
+    assert decoded(with_latin_1_title(content)).tobytes() == decoded(content).tobytes()

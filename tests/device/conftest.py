@@ -59,6 +59,15 @@ def old_python(wheel, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def new_python(wheel, tmp_path_factory):
+    """Raspberry Pi OS Trixie's Python, which gets newer releases of the dependencies."""
+    folder = tmp_path_factory.mktemp("new")
+    subprocess.run([need_program("python3.13"), "-m", "venv", "--without-pip", folder], check=True)
+    pip("--python", folder / "bin/python", "install", f"{wheel}[onnx]")
+    return folder / "bin/python"
+
+
+@pytest.fixture(scope="session")
 def haswell():
     """This Python on an x86 processor that has AVX2 and no VNNI."""
     need(platform.machine() == "x86_64", "an x86-64 machine")

@@ -118,6 +118,11 @@ def test_under_tflite_runtime(check, old_python):
     check([old_python], "litert")
 
 
+@pytest.mark.parametrize("backend", ["litert", "onnx"])
+def test_under_a_newer_python(check, new_python, backend):
+    check([new_python], backend)
+
+
 def test_onnx_without_vnni(check, haswell):
     check(haswell, "onnx")
 

@@ -10,13 +10,14 @@ import time
 from contextlib import suppress
 
 import numpy as np
+from support import with_latin_1_title
 
 RATE = 32_000
 _PACKET_SAMPLES = 640
-_ENDLESS_WAV = struct.pack(
+_ENDLESS_WAV = with_latin_1_title(struct.pack(
     "<4sI8sIHHIIHH4sI", b"RIFF", 2**32 - 1, b"WAVEfmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16, b"data",
     2**32 - 1,
-)  # fmt: skip
+))  # fmt: skip
 _SESSION = (
     "v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=camera\r\nt=0 0\r\n"
     f"m=audio 0 RTP/AVP 96\r\na=rtpmap:96 L16/{RATE}/1\r\na=control:audio\r\n"
