@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Fold a run's experts into one network. Of DATA, only the newest domain is read."""
     from foil_edge.data.layouts import read_dataset
-    from foil_edge.training.distillation import distill, newest_lead
+    from foil_edge.training.distillation import distill
     from foil_edge.training.store import load_run
 
     if width and budget_ms:
@@ -39,7 +39,7 @@ def command(
     if budget_ms:
         from foil_edge_export.budget import width_within
 
-        width = width_within(budget_ms, newest_lead(teacher).shape.width, teacher.window_s)
+        width = width_within(budget_ms, teacher.newest_lead.shape.width, teacher.window_s)
     result = distill(teacher, out, read_dataset(data) if data else None, unlabelled, width)
     if as_json:
         return options.print_json(result)

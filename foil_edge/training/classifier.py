@@ -1,6 +1,5 @@
 """The cosine prototype classifier, and the gate that tells its classes from background."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch.nn import functional as F
 
 from foil_edge.console import progress
 from foil_edge.runtime.head import GATE_KINDS
+from foil_edge.training.fitting import Loss
 from foil_edge.training.hardware import device
 from foil_edge.training.lessons import balanced
 
@@ -21,8 +21,6 @@ FIRST_SCALE = 15.0
 SMOOTHING, SHARPENING = 0.2, 1.5
 GATE_STEPS = 1500
 THRESHOLD_RANGE = (0.4, 0.7)
-
-Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def _train(

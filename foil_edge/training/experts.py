@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -19,10 +20,12 @@ from foil_edge.training.settings import Settings
 TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
 
 
-def with_outputs(network: Network, outputs: int, known: int) -> Network:
+def with_outputs(
+    network: Network, outputs: int, known: int = 0, multi_label: bool = False
+) -> Network:
     """A trainable copy with a new output layer, which keeps the first `known` classes."""
     result = copy.deepcopy(network).requires_grad_()
-    result.shape = msgspec.structs.replace(network.shape, outputs=outputs, multi_label=False)
+    result.shape = msgspec.structs.replace(network.shape, outputs=outputs, multi_label=multi_label)
     result.output = nn.Linear(network.shape.embedding_size, outputs)
     with torch.no_grad():
         result.output.weight[:known] = network.output.weight[:known]
@@ -54,10 +57,8 @@ class Workshop:
             file,
         )
         network.dropout = sizes.dropout
-        lessons = Lessons(
-            [self._bank, *replay], self._augmenter, settings.crop_frames, self._outputs
-        )
-        return fit(network, lessons, course)
+        lessons = Lessons([self._bank, *replay], self._augmenter, settings.crop_frames)
+        return fit(network, partial(lessons.labelled, self._outputs), course)
 
     def from_scratch(self, name: str, kind: Kind) -> Network:
         seeded(self._settings.seed, name)

@@ -24,8 +24,9 @@ SAVE_EVERY_S = 20.0
 WARM_UP = 0.15
 WEIGHT_DECAY = 0.05
 
-# (examples, random numbers) -> log-mels, and for each the probability of every output
+# (examples, random numbers) -> log-mels, and the target of every output
 Draw = Callable[[int, Generator], tuple[Tensor, Tensor]]
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Course:
     learning_rate: float
     seed: int
     progress_file: Path | None = None
+    loss: Loss = F.cross_entropy
+    keeps_norms: bool = False  # the batch norms' statistics stay as they are
 
 
 class _Logits(nn.Module):
@@ -72,7 +75,7 @@ def _resume(path: Path | None, network: Network, optimizer: torch.optim.Optimize
 def fit(network: Network, draw: Draw, course: Course) -> Network:
     """Train the parameters that require gradients, and return the network frozen."""
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    frozen(network).train()
+    frozen(network).train(not course.keeps_norms)
     for parameter in trained:
         parameter.requires_grad_()
     optimizer = torch.optim.AdamW(trained, weight_decay=WEIGHT_DECAY, fused=True)
@@ -80,7 +83,6 @@ def fit(network: Network, draw: Draw, course: Course) -> Network:
     if first:
         say(f"{course.name}: resuming at step {first} of {course.steps}")
     logits_of = DistributedDataParallel(_Logits(network)) if team_size() > 1 else _Logits(network)
-    loss_of = F.binary_cross_entropy_with_logits if network.shape.multi_label else F.cross_entropy
     saved = time.monotonic()
     for step in progress(range(first, course.steps), f"{course.name}: training"):
         done = (step + 1) / course.steps
@@ -93,7 +95,7 @@ def fit(network: Network, draw: Draw, course: Course) -> Network:
         with mixed_precision():
             logits = logits_of(log_mels.to(device()))
         optimizer.zero_grad()
-        loss_of(logits.float(), targets.to(device())).backward()
+        course.loss(logits.float(), targets.to(device())).backward()
         optimizer.step()
         if (
             course.progress_file

@@ -27,10 +27,8 @@ def balanced(labels: NDArray[np.int64], weights: NDArray[np.float64]) -> NDArray
 class Lessons:
     """Draws augmented crops from banks. The first is the new domain, and the rest are replay."""
 
-    def __init__(
-        self, banks: Sequence[Bank], augmenter: Augmenter, frames: int, outputs: int
-    ) -> None:
-        self._augmenter, self._frames, self._outputs = augmenter, frames, outputs
+    def __init__(self, banks: Sequence[Bank], augmenter: Augmenter, frames: int) -> None:
+        self._augmenter, self._frames = augmenter, frames
         new = max(NEW_SHARE, 1 / len(banks))
         shares = [new, *[(1 - new) / max(1, len(banks) - 1)] * (len(banks) - 1)]
         self._clips = [(bank, index) for bank in banks for index in range(len(bank))]
@@ -51,8 +49,8 @@ class Lessons:
                     bank.entries[index].label,
                 )
 
-    def __call__(self, count: int, rng: Generator) -> tuple[Tensor, Tensor]:
+    def labelled(self, outputs: int, count: int, rng: Generator) -> tuple[Tensor, Tensor]:
         crops, labels = zip(*self.examples(count, rng), strict=True)
-        targets = torch.full((count, self._outputs), LABEL_SMOOTHING / self._outputs)
+        targets = torch.full((count, outputs), LABEL_SMOOTHING / outputs)
         targets[torch.arange(count), torch.tensor(labels)] += 1 - LABEL_SMOOTHING
         return torch.from_numpy(np.stack(crops)), targets

@@ -63,24 +63,30 @@ def backgrounds(count: int, frames: int, augmenter: Augmenter, rng: Generator) -
         yield make(frames, rng), BACKGROUND_LABEL
 
 
+def batched(examples: Iterator[Example]) -> Iterator[tuple[Floats, list[int]]]:
+    while batch := list(islice(examples, BATCH)):
+        yield np.stack([window for window, _ in batch]), [label for _, label in batch]
+
+
 @torch.no_grad()
 def embed(
     members: Mapping[str, Member], examples: Iterable[Example], count: int, title: str
 ) -> Rows:
     parts: dict[str, list[Tensor]] = {name: [] for name in members}
     labels: list[int] = []
-    source = iter(progress(examples, title, count))
-    while batch := list(islice(source, BATCH)):
-        windows = torch.from_numpy(np.stack([window for window, _ in batch])).to(device())
-        labels += [label for _, label in batch]
+    for stack, given in batched(progress(examples, title, count)):
+        windows = torch.from_numpy(stack).to(device())
+        labels += given
         for name, member in members.items():
             parts[name].append(F.normalize(quick_embeddings(member.network, windows)).cpu())
     return Rows({name: torch.cat(each) for name, each in parts.items()}, torch.tensor(labels))
 
 
-def rows_of(run: Run, banks: Sequence[Bank], count: int, title: str) -> Rows:
-    """About `count` rows in all, or more if there are many classes."""
-    settings, rng = run.settings, seeded(run.settings.seed, title)
+def views_of(
+    run: Run, banks: Sequence[Bank], count: int, rng: Generator
+) -> tuple[Iterator[Example], int]:
+    """About `count` views in all, or more if there are many classes; and how many there are."""
+    settings = run.settings
     counts = [
         max(count // len(banks), LEAST_ROWS_A_CLASS * len(set(bank.labels))) for bank in banks
     ]
@@ -91,4 +97,8 @@ def rows_of(run: Run, banks: Sequence[Bank], count: int, title: str) -> Rows:
             bank, each, settings.window_frames, Augmenter(settings.augmentation, bank), rng
         )
     )
-    return embed(run.members, examples, sum(counts), title)
+    return examples, sum(counts)
+
+
+def rows_of(run: Run, banks: Sequence[Bank], count: int, title: str) -> Rows:
+    return embed(run.members, *views_of(run, banks, count, seeded(run.settings.seed, title)), title)

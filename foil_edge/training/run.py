@@ -73,6 +73,11 @@ class Run:
         return next(iter(self.systems.values()))
 
     @property
+    def newest_lead(self) -> Network:
+        """The network that has been fine-tuned on every domain."""
+        return self.members[self.first_system.leads[self.domains[-1].name]].network
+
+    @property
     def lone_network(self) -> Network | None:
         """The network of an imported or distilled run, whose own output layer is the classifier."""
         has_rows = (self.labels != BACKGROUND_LABEL).any()
