@@ -53,7 +53,8 @@ class Bank:
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self._frames = 0
         self._owner: Bank | None = None
-        weakref.finalize(self, self._file.close)
+        # Closing the buffer would flush it, which fails a second time on a full disk.
+        weakref.finalize(self, self._file.raw.close)
 
     def __len__(self) -> int:
         return len(self.entries)
