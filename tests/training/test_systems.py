@@ -14,6 +14,7 @@ from support import foil, foil_json, here, here_json
 from foil_edge.study.tables import forgetting
 from foil_edge.study.trial import EVERYTHING
 from foil_edge.training.features import by_class_mean, by_mlp
+from foil_edge.training.hardware import device
 from foil_edge.training.replay import synthesize
 from foil_edge.training.run import FloatScorer
 from foil_edge.training.settings import PRESETS
@@ -119,10 +120,12 @@ def test_replay_is_recognised_by_a_network_that_did_not_make_it(tiny_run):
         np.random.default_rng(0),
     )
     crops = torch.from_numpy(np.stack([bank.window(index, 64, rng) for index in range(len(bank))]))
-    assert (judge.output(judge(crops))[:, :4].argmax(1).numpy() == bank.labels).mean() > 0.6
+    crops = crops.to(device())
+    assert (judge.output(judge(crops))[:, :4].argmax(1).cpu().numpy() == bank.labels).mean() > 0.6
 
     bank = synthesize(maker, torch.arange(8) % 4, 64, 40, 0, "replay")
     crops = torch.from_numpy(np.stack([bank.window(index, 64, rng) for index in range(8)]))
+    crops = crops.to(device())
     assert maker.output(maker(crops)).argmax(1).tolist() == [0, 1, 2, 3] * 2
 
 
