@@ -49,6 +49,7 @@ class Case:
 
 CASES = {
     "paper": Case("paper", 1, (("hop 0.32 s", 1, 0.32), ("hop 0.64 s", 1, 0.64))),
+    "paper-3": Case("paper", 3, (("five networks", 3, 0.32), ("their student", 1, 0.32))),
     "small": Case("small", 3, (("five networks", 3, 0.32), ("their student", 1, 0.32))),
     "small-6": Case("small", 6, (("eleven networks", 6, 0.32), ("their student", 1, 0.32))),
 }

@@ -14,14 +14,14 @@ from foil_edge_firmware_sim.board import Board
 
 # Measured on one AMD EPYC core with this 7-Zip rating, and scaled by the board's.
 REFERENCE_MIPS = 5000
-FRONT_END_S = 0.00035  # for a second of audio
+FRONT_END_S = 0.00027  # for a second of audio
 CALL_S = 0.00003  # to run any graph
 # These two are for a block of a 48 kHz stereo microphone. `bench` never sleeps, so it sees neither.
 CAPTURE_S = 0.00065  # reading, sending and resampling
 WAKE_S = 0.0005  # the loop's start from cold caches
 
 # Memory, measured on x86-64: `listen`'s private bytes without weights, and its copies of a weight.
-RUNTIME_BYTES = {"litert": (22_000_000, 1), "onnx": (31_000_000, 2)}
+RUNTIME_BYTES = {"litert": (22_000_000, 1.0), "onnx": (31_000_000, 1.4)}
 SHARED_BYTES = 42_000_000  # the libraries' code and the capture process
 
 SLOW_SHARE = 0.01  # of steps take the p99
@@ -77,7 +77,7 @@ def estimate(model: Model, board: Board, threads: int) -> Costs:
         front_end_s=FRONT_END_S * slowness,
         capture_s=CAPTURE_S * slowness,
         wake_s=WAKE_S * slowness,
-        memory_bytes=SHARED_BYTES + base_bytes + copies * weight_bytes,
+        memory_bytes=SHARED_BYTES + base_bytes + round(copies * weight_bytes),
         threads=threads,
     )
 
