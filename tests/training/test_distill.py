@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from storage.smallest import command, write_checkpoint
 from support import foil_json, here, here_json
 
 from foil_edge.demo import SOUNDS
@@ -60,6 +61,17 @@ def test_a_narrow_student_needs_no_data_and_can_be_taught(demo_data, tmp_path, h
         ]
         == 2
     )
+
+
+def test_the_student_of_a_multi_label_checkpoint_gives_its_probabilities(demo_data, tmp_path):
+    checkpoint, teacher, student = (tmp_path / name for name in ("p.pth", "teacher", "student"))
+    write_checkpoint(checkpoint, panns=True)
+    command("import", checkpoint, "--run", teacher)
+    command("distill", "--run", teacher, "--out", student)
+    sound = demo_data / "1-studio" / "siren" / "0.wav"
+    theirs, ours = (here_json("classify", sound, "--run", run)[0] for run in (teacher, student))
+    assert sum(ours["scores"].values()) > 2, "sigmoids, not a softmax"
+    assert ours["scores"] == pytest.approx(theirs["scores"], abs=0.05)
 
 
 @pytest.mark.parametrize(
