@@ -155,7 +155,7 @@ def decide(run: Run, lesson: Lesson, lacks_rows: bool) -> Run:
     refit_gate(run)
     for name, method in settings.systems.items():
         if method.replay == "sketch":
-            lead = run.members[run.systems[name].leads[lesson.name]].network
+            lead = run.lead(name, lesson.name)
             rng = seeded(settings.seed, lesson.name)
             run.sketches[lesson.name] = take_sketches(lead, bank, settings, rng)
     return run

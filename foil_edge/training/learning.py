@@ -23,7 +23,7 @@ def _add_expert(run: Run, lesson: Lesson, known: int, progress: Path | None) -> 
             if number == 1:
                 network = workshop.from_scratch(lead, "cnn14")
             else:
-                earlier = run.members[run.systems[name].leads[run.domains[-1].name]].network
+                earlier = run.lead(name, run.domains[-1].name)
                 replay = lesson.replay[method.replay] if method.replay != "none" else []
                 network = workshop.fine_tuned(lead, earlier, known, replay)
             run.members[lead] = Member(lesson.name, network)

@@ -47,7 +47,7 @@ def _recall(
     run: Run, system: str, domain: Domain, count: int, frames: int, like: Bank | None
 ) -> Bank:
     """Examples of a domain, from a network of its own expert."""
-    settings, network = run.settings, run.members[run.systems[system].leads[domain.name]].network
+    settings, network = run.settings, run.lead(system, domain.name)
     aims: Sketches | torch.Tensor
     if _uses_sketches(run, system, domain):
         sketches = run.sketches[domain.name]

@@ -72,10 +72,14 @@ class Run:
     def first_system(self) -> System:
         return next(iter(self.systems.values()))
 
+    def lead(self, system: str, domain: str) -> Network:
+        """The network that replays a domain, and that the next domain's is fine-tuned from."""
+        return self.members[self.systems[system].leads[domain]].network
+
     @property
     def newest_lead(self) -> Network:
         """The network that has been fine-tuned on every domain."""
-        return self.members[self.first_system.leads[self.domains[-1].name]].network
+        return self.lead(next(iter(self.systems)), self.domains[-1].name)
 
     @property
     def lone_network(self) -> Network | None:
