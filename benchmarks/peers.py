@@ -15,7 +15,7 @@ from torch import nn
 from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.backends import LiteRtSession, import_onnxruntime, onnx_options, run_whole
 from foil_edge.runtime.memory import settling
-from foil_edge.training.networks import Conv, Network
+from foil_edge.training.models.backbone import Conv, Network
 from foil_edge_export.exporter import calibrate
 from foil_edge_export.lowering import Lowering
 from foil_edge_export.tflite_writer import write_tflite

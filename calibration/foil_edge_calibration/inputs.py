@@ -11,12 +11,12 @@ from foil_edge.audio.frontend import HIGH_HZ, LOW_HZ, RATE, Floats, log_mel
 from foil_edge.data.dataset import Clip
 from foil_edge.data.folders import audio_files
 from foil_edge.runtime.timing import window_samples
-from foil_edge.training.augment import Augmenter
-from foil_edge.training.bank import Bank
-from foil_edge.training.hardware import seeded
-from foil_edge.training.intake import read_banks
-from foil_edge.training.recall import FEW, recall_few
-from foil_edge.training.rows import backgrounds, views
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import Bank
+from foil_edge.training.device import seeded
+from foil_edge.training.data.loading import read_banks
+from foil_edge.training.replay.schedule import FEW, recall_few
+from foil_edge.training.head.embeddings import backgrounds, views
 from foil_edge.training.run import Run
 
 CHECK_EVERY = 4  # one example in this many is kept from calibration

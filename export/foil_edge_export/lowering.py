@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from foil_edge.audio.frontend import BANDS, Floats
 from foil_edge.runtime.timing import COLUMN_FRAMES
-from foil_edge.training.networks import FDY_TEMPERATURE, Conv, DynamicConv, Network, Recurrence
+from foil_edge.training.models.backbone import FDY_TEMPERATURE, Conv, DynamicConv, Network, Recurrence
 from foil_edge_export.graph import BAND, CHANNEL, TIME, Graph, Kernel, Padding, Value
 from foil_edge_export.timeline import Step, Timeline, Whole
 from foil_edge_export.two_bands import LEAST_WEIGHTS, conv_two_bands, split_kernel

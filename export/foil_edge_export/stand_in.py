@@ -9,8 +9,8 @@ from torch import nn
 
 from foil_edge.runtime.head import GATE_KINDS
 from foil_edge.runtime.manifest import GraphFormat
-from foil_edge.training.hardware import seeded
-from foil_edge.training.networks import Kind, Network, Shape, frozen
+from foil_edge.training.device import seeded
+from foil_edge.training.models.backbone import Kind, Network, Shape, frozen
 from foil_edge.training.run import Member, Run, Stage, System
 from foil_edge.training.settings import Choices, resolve
 from foil_edge_calibration.inputs import Inputs, extremes

@@ -30,8 +30,8 @@ def command(
 ) -> None:
     """Fold a run's experts into one network. Of DATA, only the newest domain is read."""
     from foil_edge.data.layouts import read_dataset
-    from foil_edge.training.distillation import distill
-    from foil_edge.training.store import load_run
+    from foil_edge.training.distill import distill
+    from foil_edge.training.run_io import load_run
 
     if width and budget_ms:
         raise click.UsageError("Give --width or --budget-ms, not both.")

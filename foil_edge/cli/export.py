@@ -27,7 +27,7 @@ def command(
     run: Path, model: Path, form: Any, hop: float, calibration_audio: Path | None, as_json: bool
 ) -> None:
     """Write a run as an INT8 model, in TFLite and ONNX."""
-    from foil_edge.training.store import load_run
+    from foil_edge.training.run_io import load_run
     from foil_edge_calibration.inputs import from_audio, from_replay
     from foil_edge_export.exporter import WRITERS, export
 

@@ -17,6 +17,6 @@ def command(
     checkpoint: Path, run: Path, domain: str | None, classes: Path | None, as_json: bool
 ) -> None:
     """Start a run from a PANNs CNN14 or a DCASE 2026 Task 7 baseline."""
-    from foil_edge.training.importing import import_checkpoint
+    from foil_edge.training.pretrained import import_checkpoint
 
     options.print_run(run, import_checkpoint(checkpoint, run, domain, classes), as_json)

@@ -8,7 +8,7 @@ from foil_edge.cli import options
 if TYPE_CHECKING:
     from foil_edge.runtime.manifest import Manifest
     from foil_edge.storage.formats import Format
-    from foil_edge.training.store import RunManifest
+    from foil_edge.training.run_io import RunManifest
 
 MOST_CLASSES = 30
 
@@ -50,7 +50,7 @@ def _format_of(folder: Path) -> "Format[Any]":
         return MODEL_FORMAT
     if not (folder / "run.json").exists():
         raise FoilError(f"There is no run or model in {folder}: it has no run.json or model.json.")
-    from foil_edge.training.store import RUN_FORMAT
+    from foil_edge.training.run_io import RUN_FORMAT
 
     return RUN_FORMAT
 

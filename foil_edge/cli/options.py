@@ -88,7 +88,7 @@ def scorer(run: Path | None, model: Path | None, backend: str | None, threads: i
     if not run:
         return Model(model_folder(model), backend, threads)
     from foil_edge.training.run import FloatScorer
-    from foil_edge.training.store import load_run
+    from foil_edge.training.run_io import load_run
 
     return FloatScorer(load_run(run))
 
@@ -128,7 +128,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def print_run(folder: Path, run: "Run", as_json: bool) -> None:
-    from foil_edge.training.team import is_first
+    from foil_edge.training.distributed import is_first
 
     if not is_first():
         return

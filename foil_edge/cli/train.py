@@ -27,7 +27,7 @@ def command(
     from foil_edge.data.layouts import read_dataset
     from foil_edge.starter import STARTER_RUN
     from foil_edge.training.settings import read_choices
-    from foil_edge.training.teaching import train
+    from foil_edge.training.train import train
 
     start_from = STARTER_RUN if start == "starter" else Path(start) if start else None
     result = train(read_dataset(data, domain), run, read_choices(config, **flags), start_from)

@@ -17,8 +17,8 @@ from foil_edge.runtime.evaluation import mean_accuracy
 from foil_edge.runtime.latency import profile
 from foil_edge.runtime.model import Model
 from foil_edge.storage.durable import write_whole
-from foil_edge.training.recall import recall_few
-from foil_edge.training.store import load_run
+from foil_edge.training.replay.schedule import recall_few
+from foil_edge.training.run_io import load_run
 
 SIGNATURE = '<!doctype html>\n<html lang="en" data-generator="foil-edge report">'
 MOST_CLASSES = 30  # in a confusion matrix; with more, the commonest mistakes are listed

@@ -10,8 +10,8 @@ from matplotlib.image import imsave
 
 from foil_edge.audio.frontend import FRAMES_PER_S, Floats
 from foil_edge.data.dataset import BACKGROUND
-from foil_edge.training.bank import Bank, places_in_class
-from foil_edge.training.hardware import seeded
+from foil_edge.training.data.mel_cache import Bank, places_in_class
+from foil_edge.training.device import seeded
 
 MOST_A_DOMAIN = 12
 RANGE_DB = 70

@@ -20,7 +20,7 @@ from foil_edge.storage.durable import write_whole
 from foil_edge.study.scoring import Examination
 from foil_edge.study.tables import plot_similarity, write_tables
 from foil_edge.study.trial import EVERYTHING, JOINT, JOINT_STRONG, Material, Trial, run_trial
-from foil_edge.training.intake import extend_classes, fingerprint, read_banks
+from foil_edge.training.data.loading import extend_classes, fingerprint, read_banks
 from foil_edge.training.settings import DEFAULT_RECIPE, Choices, resolve
 
 _APART = (DEFAULT_RECIPE, JOINT_STRONG, JOINT)  # these share no network with any other

@@ -17,9 +17,9 @@ from foil_edge.runtime.clips import combine, voters
 from foil_edge.runtime.evaluation import Accuracy, summarize
 from foil_edge.runtime.head import Verdict
 from foil_edge.runtime.timing import window_frames
-from foil_edge.training.hardware import device
-from foil_edge.training.networks import Network, quick_embeddings
-from foil_edge.training.rows import BATCH
+from foil_edge.training.device import device
+from foil_edge.training.models.backbone import Network, quick_embeddings
+from foil_edge.training.head.embeddings import BATCH
 from foil_edge.training.run import FloatScorer, Run, Stage
 
 

@@ -12,11 +12,11 @@ from foil_edge.console import say
 from foil_edge.runtime.evaluation import Accuracy
 from foil_edge.study.scoring import Examination
 from foil_edge.study.yardsticks import least_entropy, with_own_norms
-from foil_edge.training.bank import Bank
+from foil_edge.training.data.mel_cache import Bank
 from foil_edge.training.deciding import Lesson, generate_features
-from foil_edge.training.learning import learn_domain
-from foil_edge.training.networks import Network
-from foil_edge.training.rows import rows_of
+from foil_edge.training.incremental import learn_domain
+from foil_edge.training.models.backbone import Network
+from foil_edge.training.head.embeddings import rows_of
 from foil_edge.training.run import Run
 from foil_edge.training.settings import (
     DEFAULT_RECIPE,

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foil_edge.training.bank import Bank
+from foil_edge.training.data.mel_cache import Bank
 from foil_edge.training.experts import TUNING, Workshop, with_outputs
-from foil_edge.training.networks import Network
+from foil_edge.training.models.backbone import Network
 from foil_edge.training.settings import Settings
 
 

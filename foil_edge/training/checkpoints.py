@@ -11,7 +11,7 @@ from torch import Tensor
 
 from foil_edge.audio.frontend import mel_filters
 from foil_edge.errors import FoilError
-from foil_edge.training.networks import Conv, Network, Shape
+from foil_edge.training.models.backbone import Conv, Network, Shape
 
 DCASE_DOMAINS = ("D1", "D2", "D3")
 

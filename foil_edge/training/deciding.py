@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foil_edge.runtime.evaluation import Accuracy, accuracy
-from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.classifier import fit_prototypes
-from foil_edge.training.features import by_class_mean, by_mlp
-from foil_edge.training.gating import refit_gate
-from foil_edge.training.hardware import seeded
-from foil_edge.training.recall import FULL_DOMAINS, take_sketches
-from foil_edge.training.rows import Rows, embed, rows_of, stacked
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
+from foil_edge.training.head.prototypes import fit_prototypes
+from foil_edge.training.head.feature_generation import by_class_mean, by_mlp
+from foil_edge.training.head.gate import refit_gate
+from foil_edge.training.device import seeded
+from foil_edge.training.replay.schedule import FULL_DOMAINS, take_sketches
+from foil_edge.training.head.embeddings import Rows, embed, rows_of, stacked
 from foil_edge.training.run import Domain, Run, Stage
 
 

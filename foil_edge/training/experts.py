@@ -9,12 +9,12 @@ import msgspec
 import torch
 from torch import nn
 
-from foil_edge.training.augment import Augmenter
-from foil_edge.training.bank import Bank
-from foil_edge.training.fitting import Course, fit
-from foil_edge.training.hardware import seeded
-from foil_edge.training.lessons import Lessons
-from foil_edge.training.networks import Kind, Network, Shape
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import Bank
+from foil_edge.training.trainer import Course, fit
+from foil_edge.training.device import seeded
+from foil_edge.training.data.sampler import Lessons
+from foil_edge.training.models.backbone import Kind, Network, Shape
 from foil_edge.training.settings import Settings
 
 TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch

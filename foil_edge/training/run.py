@@ -10,10 +10,10 @@ from torch import Tensor
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.head import Head, Verdict
-from foil_edge.training.bank import BACKGROUND_LABEL
-from foil_edge.training.hardware import device
-from foil_edge.training.networks import Network
-from foil_edge.training.replay import Sketches
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL
+from foil_edge.training.device import device
+from foil_edge.training.models.backbone import Network
+from foil_edge.training.replay.inversion import Sketches
 from foil_edge.training.settings import Settings
 
 

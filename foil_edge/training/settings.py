@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from foil_edge.config import read_toml
 from foil_edge.errors import FoilError
 from foil_edge.runtime.timing import DEFAULT_WINDOW_S, check_window, window_frames
-from foil_edge.training.augment import Strength
+from foil_edge.training.data.augment import Strength
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
 Rate = Annotated[float, Meta(gt=0, le=1)]

@@ -2,7 +2,7 @@ from support import here_json
 
 from foil_edge import STARTER_MODEL, Model
 from foil_edge.starter import STARTER_RUN
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 
 def test_the_starter_is_small_and_its_model_is_its_runs():

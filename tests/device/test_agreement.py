@@ -37,8 +37,8 @@ def rare_ops_model(built):
     import torch
 
     from foil_edge.audio.frontend import log_mel
-    from foil_edge.training.hardware import seeded
-    from foil_edge.training.networks import Network, Shape, frozen
+    from foil_edge.training.device import seeded
+    from foil_edge.training.models.backbone import Network, Shape, frozen
     from foil_edge.training.run import Member
     from foil_edge.training.settings import Choices
     from foil_edge_calibration.inputs import Inputs

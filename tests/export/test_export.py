@@ -9,7 +9,7 @@ from foil_edge.audio.frontend import log_mel
 from foil_edge.runtime.backends import run_whole
 from foil_edge.runtime.head import concatenate
 from foil_edge.training.run import FloatScorer
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 from foil_edge_calibration.ranges import Ranges
 
 BACKENDS = ["litert", "onnx"]

@@ -14,7 +14,7 @@ from foil_edge.runtime.backends import (
     run_whole,
 )
 from foil_edge.runtime.stream import StepState
-from foil_edge.training.networks import Network, Shape
+from foil_edge.training.models.backbone import Network, Shape
 from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.exporter import WRITERS, calibrate
 from foil_edge_export.lowering import Lowering, lower_classifier

@@ -15,7 +15,7 @@ from foil_edge.report.scores import score
 from foil_edge.runtime.evaluation import evaluate
 from foil_edge.runtime.model import Model
 from foil_edge.training.run import FloatScorer
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 MARKUP = ['"><b id="injected">$x^{$', "{{ 7*7 }} &amp; é"]
 

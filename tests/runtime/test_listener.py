@@ -10,7 +10,7 @@ from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import RATE, log_mel
 from foil_edge.demo import SOUNDS, clip, recorded
 from foil_edge.runtime.stream import Stream
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 
 @pytest.fixture(scope="module")

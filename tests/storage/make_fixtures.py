@@ -18,7 +18,7 @@ from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.stream import Stream
 from foil_edge.training.run import FloatScorer
-from foil_edge.training.store import RUN_FORMAT, load_run
+from foil_edge.training.run_io import RUN_FORMAT, load_run
 
 # Enough for scores that a mixed-up classifier would not give by chance.
 LONGER = SETTINGS.replace("steps = 12", "steps = 120").replace("epochs = 5", "epochs = 100")

@@ -13,7 +13,7 @@ from foil_edge.errors import FoilError
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.storage.formats import MAX_MANIFEST_BYTES
 from foil_edge.storage.writing import writing
-from foil_edge.training.store import RUN_FORMAT, load_run
+from foil_edge.training.run_io import RUN_FORMAT, load_run
 
 both = pytest.mark.parametrize("form", [RUN_FORMAT, MODEL_FORMAT], ids=["run", "model"])
 

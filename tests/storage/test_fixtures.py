@@ -11,7 +11,7 @@ from storage.smallest import DOMAINS, FIXTURES, command, contents, stored, train
 
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.model import Model
-from foil_edge.training.store import RUN_FORMAT
+from foil_edge.training.run_io import RUN_FORMAT
 
 VERSIONS = [f"v{n + 1}" for n in range(max(RUN_FORMAT.version, MODEL_FORMAT.version))]
 

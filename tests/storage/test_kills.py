@@ -19,7 +19,7 @@ from storage.smallest import (
 )
 
 from foil_edge.runtime.manifest import MODEL_FORMAT
-from foil_edge.training.store import RUN_FORMAT
+from foil_edge.training.run_io import RUN_FORMAT
 
 KILLS = {"disk": 15, "work": 5}
 STORED = FIXTURES / "v1"

@@ -28,7 +28,7 @@ from foil_edge.errors import FoilError
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.storage.durable import write_whole
 from foil_edge.storage.writing import writing
-from foil_edge.training.store import RUN_FORMAT, load_run, save_run
+from foil_edge.training.run_io import RUN_FORMAT, load_run, save_run
 
 RUN = FIXTURES / "v1" / "run"
 

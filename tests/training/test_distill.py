@@ -5,7 +5,7 @@ from storage.smallest import command, write_checkpoint
 from support import foil_json, here, here_json
 
 from foil_edge.demo import SOUNDS
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 
 def test_the_student_knows_every_domain_from_the_newest_ones_audio(tiny_run, demo_data, tmp_path):

@@ -13,7 +13,7 @@ from foil_edge.audio.wav import write_wav
 from foil_edge.data.labels import DCASE_CLASSES
 from foil_edge.demo import clip
 from foil_edge.training.checkpoints import read_checkpoint
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 
 @pytest.fixture(scope="module")

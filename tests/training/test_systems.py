@@ -13,12 +13,12 @@ from support import foil, foil_json, here, here_json
 
 from foil_edge.study.tables import forgetting
 from foil_edge.study.trial import EVERYTHING
-from foil_edge.training.features import by_class_mean, by_mlp
-from foil_edge.training.hardware import device
-from foil_edge.training.replay import synthesize
+from foil_edge.training.head.feature_generation import by_class_mean, by_mlp
+from foil_edge.training.device import device
+from foil_edge.training.replay.inversion import synthesize
 from foil_edge.training.run import FloatScorer
 from foil_edge.training.settings import PRESETS
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 
 @pytest.fixture(scope="module")

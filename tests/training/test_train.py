@@ -11,7 +11,7 @@ from foil_edge.audio.frontend import RATE
 from foil_edge.audio.wav import write_wav
 from foil_edge.demo import SOUNDS, clip, recorded
 from foil_edge.training import fitting
-from foil_edge.training.store import load_run
+from foil_edge.training.run_io import load_run
 
 QUICK = "--preset", "tiny", "--window", 1.28
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from foil_edge.console import progress
-from foil_edge.training.hardware import device
+from foil_edge.training.device import device
 from foil_edge.training.settings import Sizes
 
 BATCH = 64

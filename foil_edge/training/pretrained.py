@@ -5,11 +5,11 @@ from pathlib import Path
 from foil_edge.data.labels import DCASE_CLASSES, clean_name, read_class_names
 from foil_edge.errors import FoilError
 from foil_edge.training.checkpoints import read_checkpoint
-from foil_edge.training.gating import gate_imported
-from foil_edge.training.networks import frozen
+from foil_edge.training.head.gate import gate_imported
+from foil_edge.training.models.backbone import frozen
 from foil_edge.training.run import Domain, Member, Run, lone_run
 from foil_edge.training.settings import Choices, resolve
-from foil_edge.training.store import creating_run, save_run
+from foil_edge.training.run_io import creating_run, save_run
 
 
 def import_checkpoint(path: Path, folder: Path, domain: str | None, class_file: Path | None) -> Run:

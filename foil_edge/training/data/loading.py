@@ -1,22 +1,23 @@
 """From a dataset's clips to what training reads. Every file is decoded before the long work."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from foil_edge.audio.decode import read_blocks
-from foil_edge.audio.frontend import log_mel_pieces
-from foil_edge.console import progress, say
+from foil_edge.audio.frontend import FrontEnd
+from foil_edge.console import progress
 from foil_edge.data.dataset import BACKGROUND, Clip, source_of
 from foil_edge.data.labels import MAX_CLASSES, match_name, natural_key
 from foil_edge.errors import FoilError
-from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.hardware import seeded
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
 
 LEAST_SOURCES = 10  # a class with fewer recordings needs them all
-HELD_OUT_SHARE = 0.2
-MOST_HELD_OUT = 50  # recordings a class
+VALIDATION_SHARE = 0.2
+MOST_VALIDATION_SOURCES = 50  # recordings a class
 
 
 def extend_classes(classes: Sequence[str], clips: Sequence[Clip]) -> list[str]:
@@ -29,20 +30,23 @@ def extend_classes(classes: Sequence[str], clips: Sequence[Clip]) -> list[str]:
     return [*classes, *added]
 
 
-def read_banks(
-    groups: Sequence[Sequence[Clip]], classes: Sequence[str], scratch: Path | None
-) -> list[Bank]:
-    """A bank for each group of clips, labelled by index in `classes`."""
+def read_clips(
+    groups: Sequence[Sequence[Clip]],
+    classes: Sequence[str],
+    front_end: FrontEnd,
+    scratch: Path | None,
+) -> list[MelCache]:
+    """A cache for each group of clips, labelled by index in `classes`."""
     indices = {BACKGROUND: BACKGROUND_LABEL}
     for label in {clip.label for clips in groups for clip in clips} - {BACKGROUND}:
         if (known := match_name(label, classes)) is None:
             raise FoilError(f"The label {label} is none of the classes: {', '.join(classes)}.")
         indices[label] = classes.index(known)
-    banks, faults = [Bank(scratch) for _ in groups], []
-    work = [(bank, clip) for bank, clips in zip(banks, groups, strict=True) for clip in clips]
-    for bank, clip in progress(work, "reading audio"):
+    caches, faults = [MelCache(front_end, scratch) for _ in groups], []
+    work = [(cache, clip) for cache, clips in zip(caches, groups, strict=True) for clip in clips]
+    for cache, clip in progress(work, "reading audio"):
         try:
-            bank.add(log_mel_pieces(read_blocks(clip.path)), indices[clip.label])
+            cache.add(front_end.log_mel_pieces(read_blocks(clip.path)), indices[clip.label])
         except FoilError as fault:
             faults.append(str(fault))
     if faults:
@@ -51,25 +55,19 @@ def read_banks(
                 [f"{len(faults)} of the files cannot be used. Mend or remove them:", *faults]
             )
         )
-    return banks
+    return caches
 
 
-def remark_on_single_clips(clips: Sequence[Clip]) -> None:
-    for label, count in Counter(clip.label for clip in clips).items():
-        if count == 1 and label != BACKGROUND:
-            say(f"{clips[0].domain}: the class {label} has one clip. It needs more.")
-
-
-def hold_out(clips: Sequence[Clip], seed: int) -> list[int]:
+def validation_split(clips: Sequence[Clip], seed: int) -> list[int]:
     """The clips to measure accuracy on. Those cut from one recording stay together."""
     sources: dict[str, set[str]] = defaultdict(set)
     for clip in clips:
         sources[clip.label].add(source_of(clip))
-    held: set[str] = set()
+    held, rng = set[str](), np.random.default_rng(seed)
     for label, names in sources.items():
         if label != BACKGROUND and len(names) >= LEAST_SOURCES:
-            count = min(round(HELD_OUT_SHARE * len(names)), MOST_HELD_OUT)
-            held.update(seeded(seed, label).permutation(sorted(names))[:count].tolist())
+            count = min(round(VALIDATION_SHARE * len(names)), MOST_VALIDATION_SOURCES)
+            held.update(rng.permutation(sorted(names))[:count].tolist())
     return [
         at for at, clip in enumerate(clips) if clip.label != BACKGROUND and source_of(clip) in held
     ]

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foil_edge.training.augment import Augmenter
-from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.classifier import choose_thresholds, fit_gate
-from foil_edge.training.hardware import seeded
-from foil_edge.training.recall import WIDE, recall_few
-from foil_edge.training.rows import backgrounds, embed, stacked, views
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
+from foil_edge.training.head.prototypes import choose_thresholds, fit_gate
+from foil_edge.training.device import seeded
+from foil_edge.training.replay.schedule import WIDE, recall_few
+from foil_edge.training.head.embeddings import backgrounds, embed, stacked, views
 from foil_edge.training.run import FloatScorer, Run
 
 ROWS_RANGE = (100, 1000)

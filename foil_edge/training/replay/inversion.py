@@ -16,11 +16,11 @@ from torch.nn import functional as F
 
 from foil_edge.audio.frontend import BANDS, SILENCE_DB, Floats
 from foil_edge.console import progress
-from foil_edge.training.background import hiss
-from foil_edge.training.bank import Bank
-from foil_edge.training.hardware import device, seeded
-from foil_edge.training.networks import Network, quick_embeddings
-from foil_edge.training.team import gathered, rank, team_size
+from foil_edge.training.data.noise import hiss
+from foil_edge.training.data.mel_cache import Bank
+from foil_edge.training.device import device, seeded
+from foil_edge.training.models.backbone import Network, quick_embeddings
+from foil_edge.training.distributed import gathered, rank, team_size
 
 BATCH = 32
 LOUDEST_DB = 50.0

@@ -36,7 +36,10 @@ def mixed_precision() -> torch.autocast:
 
 
 def seeded(seed: int, *purpose: str | int) -> Generator:
-    """Random numbers for one purpose, from NumPy and from torch, whatever was drawn before."""
+    """Random numbers for one purpose, from NumPy and from torch, whatever was drawn before.
+
+    A purpose is a fixed word, a domain or a network's name, and never text that users read.
+    """
     rng = np.random.default_rng([seed, *(zlib.crc32(str(part).encode()) for part in purpose)])
     torch.manual_seed(int(rng.integers(2**63)))
     return rng

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.hardware import seeded
-from foil_edge.training.networks import Network
-from foil_edge.training.replay import Sketches, sketch, synthesize
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
+from foil_edge.training.device import seeded
+from foil_edge.training.models.backbone import Network
+from foil_edge.training.replay.inversion import Sketches, sketch, synthesize
 from foil_edge.training.run import Domain, Run
 from foil_edge.training.settings import Settings
 

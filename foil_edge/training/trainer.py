@@ -15,10 +15,10 @@ from torch.nn.parallel import DistributedDataParallel
 from foil_edge.console import progress, say
 from foil_edge.errors import FoilError
 from foil_edge.storage.durable import write_whole
-from foil_edge.training.hardware import device, mixed_precision, seeded
-from foil_edge.training.networks import Network, frozen
-from foil_edge.training.team import from_first, rank, team_size
-from foil_edge.training.tensors import from_bytes, to_bytes
+from foil_edge.training.device import device, mixed_precision, seeded
+from foil_edge.training.models.backbone import Network, frozen
+from foil_edge.training.distributed import from_first, rank, team_size
+from foil_edge.training.tensor_io import from_bytes, to_bytes
 
 SAVE_EVERY_S = 20.0
 WARM_UP = 0.15

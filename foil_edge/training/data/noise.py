@@ -5,9 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from foil_edge.audio.frontend import BANDS, RATE, Floats, log_mel, power
-
-_POSITIONS = np.linspace(0, 1, BANDS, dtype=np.float32)
+from foil_edge.audio.frontend import Floats, FrontEnd, db_to_power
 
 
 def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> Floats:
@@ -17,42 +15,44 @@ def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> F
 
 
 @cache
-def _hiss() -> Floats:
+def _hiss(front_end: FrontEnd) -> Floats:
     """White noise through the real front end, for how each band fluctuates: (frames, bands)."""
-    mel = power(log_mel(np.random.default_rng(0).standard_normal(20 * RATE, np.float32)))
+    white = np.random.default_rng(0).standard_normal(20 * front_end.sample_rate, np.float32)
+    mel = db_to_power(front_end.log_mel(white))
     return mel / mel.mean(axis=0)
 
 
 @cache
-def _hums() -> Floats:
+def _hums(front_end: FrontEnd) -> Floats:
     """Steady tones with overtones, from mains hum to a whine: (hums, frames, bands)."""
-    rng, time_s, hums = np.random.default_rng(0), np.arange(RATE // 2) / RATE, []
+    rng, hums = np.random.default_rng(0), []
+    time_s = np.arange(front_end.sample_rate // 2) / front_end.sample_rate
     for hz in np.geomspace(45, 9000, 48).round():
         overtones = np.arange(1, rng.integers(1, min(24, 14_000 // hz) + 1) + 1)[:, None]
         weights = rng.random(overtones.shape) / overtones ** rng.uniform(0, 1.5)
         wave = (weights * np.sin((2 * np.pi * hz * overtones * time_s).astype(np.float32))).sum(0)
-        mel = power(log_mel(wave)[3:-3])
+        mel = front_end.to_power(front_end.log_mel(wave)[3:-3])
         hums.append(mel / mel.sum(axis=1).mean())
     return np.stack(hums)
 
 
-def _stretch(mel: Floats, frames: int, rng: Generator) -> Floats:
+def _looped(mel: Floats, frames: int, rng: Generator) -> Floats:
     return mel.take(rng.integers(len(mel)) + np.arange(frames), axis=0, mode="wrap")
 
 
-def hiss(frames: int, rng: Generator) -> Floats:
+def hiss(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
     """Noise with a mean power of one in every band: (frames, bands)."""
-    return _stretch(_hiss(), frames, rng)
+    return _looped(_hiss(front_end), frames, rng)
 
 
-def noise(frames: int, rng: Generator) -> Floats:
+def noise(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
     """A steady background whose frames have a total power of about one: (frames, bands)."""
-    colour = power(
-        smooth_curve(rng, BANDS, int(rng.integers(3, 12)), 5) - rng.uniform(-5, 50) * _POSITIONS
-    )
-    mel = hiss(frames, rng) * (colour / colour.sum())
+    uneven = smooth_curve(rng, front_end.bands, int(rng.integers(3, 12)), 5)
+    tilt = np.linspace(0, rng.uniform(-5, 50), front_end.bands, dtype=np.float32)
+    colour = db_to_power(uneven - tilt)
+    mel = hiss(front_end, frames, rng) * (colour / colour.sum())
     if rng.random() < 0.35:
         share = 1 / (1 + 10 ** rng.uniform(-3, 1.5))
-        mel = mel * (1 - share) + _stretch(rng.choice(_hums()), frames, rng) * share
+        mel = mel * (1 - share) + _looped(rng.choice(_hums(front_end)), frames, rng) * share
     drift = smooth_curve(rng, frames, 2 + frames // 64, rng.uniform(0, 1.2))
-    return (mel * power(drift)[:, None]).astype(np.float32, copy=False)
+    return (mel * db_to_power(drift)[:, None]).astype(np.float32, copy=False)

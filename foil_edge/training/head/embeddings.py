@@ -12,10 +12,10 @@ from torch.nn import functional as F
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
-from foil_edge.training.augment import Augmenter
-from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.hardware import device, seeded
-from foil_edge.training.networks import quick_embeddings
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
+from foil_edge.training.device import device, seeded
+from foil_edge.training.models.backbone import quick_embeddings
 from foil_edge.training.run import Member, Run
 
 BATCH = 16

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from foil_edge.training.bank import BACKGROUND_LABEL
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL
 from foil_edge.training.deciding import Lesson, decide
 from foil_edge.training.experts import Workshop
-from foil_edge.training.networks import Kind
-from foil_edge.training.recall import recall_all
+from foil_edge.training.models.backbone import Kind
+from foil_edge.training.replay.schedule import recall_all
 from foil_edge.training.run import Member, Run, System
-from foil_edge.training.team import from_first
+from foil_edge.training.distributed import from_first
 
 
 def _add_expert(run: Run, lesson: Lesson, known: int, progress: Path | None) -> None:

@@ -14,11 +14,11 @@ from foil_edge.errors import FoilError
 from foil_edge.storage.files import File, checked
 from foil_edge.storage.formats import Format, Versioned
 from foil_edge.storage.writing import Writer, writing
-from foil_edge.training.networks import Network, Shape, frozen
-from foil_edge.training.replay import Sketches
+from foil_edge.training.models.backbone import Network, Shape, frozen
+from foil_edge.training.replay.inversion import Sketches
 from foil_edge.training.run import Domain, Member, Run, Stage, System
 from foil_edge.training.settings import Settings
-from foil_edge.training.tensors import from_bytes, to_bytes
+from foil_edge.training.tensor_io import from_bytes, to_bytes
 
 
 class NetworkEntry(msgspec.Struct, frozen=True):

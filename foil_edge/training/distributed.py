@@ -10,7 +10,7 @@ import torch
 from torch import distributed
 
 from foil_edge.errors import FoilError
-from foil_edge.training.hardware import device
+from foil_edge.training.device import device
 
 T = TypeVar("T")
 

@@ -12,17 +12,17 @@ from foil_edge.data.dataset import Clip, Dataset
 from foil_edge.data.folders import audio_files
 from foil_edge.data.labels import match_name
 from foil_edge.errors import FoilError
-from foil_edge.training.augment import Augmenter
-from foil_edge.training.bank import BACKGROUND_LABEL, Bank
-from foil_edge.training.gating import gate_lone_network
-from foil_edge.training.hardware import seeded
-from foil_edge.training.intake import read_banks
-from foil_edge.training.networks import Network
-from foil_edge.training.recall import recall_all, recall_few, take_sketches
-from foil_edge.training.rows import views
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
+from foil_edge.training.head.gate import gate_lone_network
+from foil_edge.training.device import seeded
+from foil_edge.training.data.loading import read_banks
+from foil_edge.training.models.backbone import Network
+from foil_edge.training.replay.schedule import recall_all, recall_few, take_sketches
+from foil_edge.training.head.embeddings import views
 from foil_edge.training.run import FloatScorer, Member, Run, lone_run
-from foil_edge.training.store import creating_run, save_run
-from foil_edge.training.tutoring import tutor
+from foil_edge.training.run_io import creating_run, save_run
+from foil_edge.training.student import tutor
 
 REPLAY_ROUNDS = 3  # times the replay that `train` makes
 CHECK_EVERY = 8  # one example in this many is kept from the student, to measure agreement

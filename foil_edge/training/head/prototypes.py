@@ -9,9 +9,9 @@ from torch.nn import functional as F
 
 from foil_edge.console import progress
 from foil_edge.runtime.head import GATE_KINDS
-from foil_edge.training.fitting import Loss
-from foil_edge.training.hardware import device
-from foil_edge.training.lessons import balanced
+from foil_edge.training.trainer import Loss
+from foil_edge.training.device import device
+from foil_edge.training.data.sampler import balanced
 
 BATCH = 64
 MOST_STEPS = 40_000

@@ -17,14 +17,14 @@ from torch.nn import functional as F
 from foil_edge.audio.frontend import Floats, decibels, power
 from foil_edge.console import progress
 from foil_edge.runtime.head import concatenate
-from foil_edge.training.augment import Augmenter
-from foil_edge.training.bank import Bank
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import Bank
 from foil_edge.training.experts import with_outputs
-from foil_edge.training.fitting import Course, fit
-from foil_edge.training.hardware import seeded
-from foil_edge.training.lessons import Lessons
-from foil_edge.training.networks import Network, Shape, frozen, quick_embeddings
-from foil_edge.training.rows import BATCH, batched, views_of
+from foil_edge.training.trainer import Course, fit
+from foil_edge.training.device import seeded
+from foil_edge.training.data.sampler import Lessons
+from foil_edge.training.models.backbone import Network, Shape, frozen, quick_embeddings
+from foil_edge.training.head.embeddings import BATCH, batched, views_of
 from foil_edge.training.run import FloatScorer, Run
 
 

@@ -15,18 +15,18 @@ from foil_edge.data.labels import match_name
 from foil_edge.errors import FoilError
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.deciding import Lesson
-from foil_edge.training.intake import (
+from foil_edge.training.data.loading import (
     extend_classes,
     fingerprint,
     hold_out,
     read_banks,
     remark_on_single_clips,
 )
-from foil_edge.training.learning import learn_domain
+from foil_edge.training.incremental import learn_domain
 from foil_edge.training.run import Run, System, on_device
 from foil_edge.training.settings import Choices, resolve
-from foil_edge.training.store import RUN_FORMAT, load_run, save_run
-from foil_edge.training.team import from_first, teamwork
+from foil_edge.training.run_io import RUN_FORMAT, load_run, save_run
+from foil_edge.training.distributed import from_first, teamwork
 
 
 def _open(folder: Path, start_from: Path | None, choices: Choices) -> Run:

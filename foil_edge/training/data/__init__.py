@@ -1,0 +1,1 @@
+"""From clips to augmented log-mels. None of this needs torch."""

@@ -1,0 +1,83 @@
+"""Which examples are drawn, and how often: crops to train networks on, and windows to embed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from foil_edge.audio.frontend import Floats
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
+
+NEW_SHARE = 0.35  # however many old domains there are
+GENERATED_BACKGROUND = 0.07
+PLAIN_SHARE = 0.5  # at most; the other windows are augmented
+ONSET_SHARE, ONSET_FRAMES = 0.35, (64, 160)
+BATCH = 16
+
+Example = tuple[Floats, int]
+
+
+def balanced(labels: NDArray[np.int64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Chances that are the same for every class, and follow `weights` within one."""
+    classes = np.unique(labels, return_inverse=True)[1]
+    chances = weights / np.bincount(classes, weights)[classes]
+    return chances / chances.sum()
+
+
+class CropSampler:
+    """Draws augmented crops. The first cache is the new domain's, and the rest are replay."""
+
+    def __init__(self, caches: Sequence[MelCache], augmenter: Augmenter, frames: int) -> None:
+        self._augmenter, self._frames = augmenter, frames
+        new = max(NEW_SHARE, 1 / len(caches))
+        shares = [new, *[(1 - new) / max(1, len(caches) - 1)] * (len(caches) - 1)]
+        self._clips = [(cache, index) for cache in caches for index in range(len(cache))]
+        chances = [
+            share * balanced(cache.labels, cache.windows_in(frames))
+            for share, cache in zip(shares, caches, strict=True)
+        ]
+        self._cumulative = np.concatenate(chances).cumsum()
+
+    def _example(self, rng: Generator) -> Example:
+        if rng.random() < GENERATED_BACKGROUND:
+            return self._augmenter.background(self._frames, rng), BACKGROUND_LABEL
+        cache, index = self._clips[self._cumulative[:-1].searchsorted(rng.random())]
+        return self._augmenter.sound(cache, index, self._frames, rng), cache.clips[index].label
+
+    def draw(self, count: int, rng: Generator) -> tuple[Floats, list[int]]:
+        """(count, frames, bands), and their labels."""
+        return next(batched((self._example(rng) for _ in range(count)), count))
+
+
+def sample_windows(
+    clips: MelCache, count: int, frames: int, augmenter: Augmenter, rng: Generator
+) -> Iterator[Example]:
+    """Windows of the clips as they are, and then augmented ones."""
+    order = clips.round_robin(frames, rng)
+    plain = min(len(order), round(PLAIN_SHARE * count))
+    for number, index in enumerate(np.resize(order, count).tolist()):
+        if number < plain:
+            window = clips.window(index, frames, rng)
+        else:
+            # While listening, a sound should be known before it has filled the window.
+            just_begun = augmenter.strong and rng.random() < ONSET_SHARE
+            onset = max(0, frames - int(rng.integers(*ONSET_FRAMES))) if just_begun else 0
+            window = augmenter.sound(clips, index, frames, rng, onset)
+        yield window, clips.clips[index].label
+
+
+def background_windows(
+    count: int, frames: int, augmenter: Augmenter, rng: Generator
+) -> Iterator[Example]:
+    for number in range(count):
+        make = augmenter.background if number % 2 else augmenter.quiet_room
+        yield make(frames, rng), BACKGROUND_LABEL
+
+
+def batched(examples: Iterable[Example], size: int = BATCH) -> Iterator[tuple[Floats, list[int]]]:
+    remaining = iter(examples)
+    while batch := list(islice(remaining, size)):
+        yield np.stack([window for window, _ in batch]), [label for _, label in batch]

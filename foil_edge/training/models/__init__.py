@@ -1,0 +1,1 @@
+"""The backbones. Export reads their layers, so each is described only here."""

@@ -1,0 +1,1 @@
+"""Examples of old domains, synthesized from their frozen networks."""
