@@ -1,9 +1,10 @@
-"""A kind of folder: how its manifest is sealed, versioned and read."""
+"""A kind of folder: how its manifest is checksummed, versioned, migrated and read."""
 
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -27,12 +28,21 @@ def _checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
+def _read_manifest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_MANIFEST_BYTES + 1)
+
+
 @dataclass(frozen=True)
 class Format(Generic[M]):
     noun: str
     version: int
     manifest_type: type[M]
     made_by: str
+    # Keyed by the version that each upgrades from. A version that needs no change has none.
+    migrations: Mapping[int, Callable[[dict[str, Any]], dict[str, Any]]] = field(
+        default_factory=dict, hash=False
+    )
 
     @property
     def manifest_name(self) -> str:
@@ -43,17 +53,25 @@ class Format(Generic[M]):
         """Marks a folder that has never had a manifest, as opposed to one that has lost it."""
         return f".foil-edge-{self.noun}"
 
-    def owns(self, name: str) -> bool:
-        """Whether a writer of this format gives files that name, finished or not."""
-        return bool(re.fullmatch(rf"\.?{STEM}\.({SUFFIXES[self.noun]})(\.partial)?", name))
+    def own_files(self, folder: Path) -> set[str]:
+        """The names of the files, finished or not, that a writer of this format made."""
+        pattern = re.compile(rf"\.?{STEM}\.({SUFFIXES[self.noun]})(\.partial)?")
+        names = set(filter(pattern.fullmatch, names_in(folder)))
+        # A run and a model may share a folder, and both have .npz files.
+        for noun in SUFFIXES.keys() - {self.noun}:
+            if (other := folder / f"{noun}.json").is_file():
+                text = _read_manifest(other)
+                names = {name for name in names if name.encode() not in text}
+        return names
 
     def holds(self, folder: Path) -> bool:
         return (folder / self.manifest_name).is_file()
 
     def encode(self, manifest: M) -> bytes:
-        content = msgspec.json.decode(msgspec.json.encode(manifest))
-        sealed = msgspec.json.encode({"checksum": _checksum(content), **content})
-        return msgspec.json.format(sealed, indent=1) + b"\n"
+        """In the current version, whichever the manifest was read from: it has been migrated."""
+        content = msgspec.json.decode(msgspec.json.encode(manifest)) | {"version": self.version}
+        text = msgspec.json.encode({"checksum": _checksum(content), **content})
+        return msgspec.json.format(text, indent=1) + b"\n"
 
     def decode(self, text: bytes, path: Path) -> M:
         if len(text) > MAX_MANIFEST_BYTES:
@@ -66,26 +84,36 @@ class Format(Generic[M]):
                     f"{path.parent} is a {self.noun} of format {version}, and this foil-edge reads "
                     f"up to format {self.version}. Upgrade foil-edge."
                 )
-            manifest = msgspec.convert(content, self.manifest_type)
             # Someone who mends a manifest by hand takes its checksum out.
             if "checksum" in content and content.pop("checksum") != _checksum(content):
                 raise FoilError(f"{path} is damaged or was edited: it does not match its checksum.")
+            return msgspec.convert(self._migrate(content, version, path), self.manifest_type)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise FoilError(f"{path} is damaged: {error}") from None
-        return manifest
+
+    def _migrate(self, content: dict[str, Any], stored: int, path: Path) -> dict[str, Any]:
+        try:
+            for version in range(stored, self.version):
+                if version in self.migrations:
+                    content = self.migrations[version](content)
+        except (
+            ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError,
+        ) as error:  # fmt: skip
+            raise FoilError(
+                f"{path} is damaged: it is not a {self.noun} of format {stored} ({error!r})."
+            ) from None
+        return content | {"version": stored}
 
     def read(self, folder: Path) -> M:
         path = folder / self.manifest_name
         if not self.holds(folder):
             self.refuse_orphans(folder)
             raise FoilError(f"There is no {self.noun} in {folder}. `{self.made_by}` makes one.")
-        with path.open("rb") as file:
-            return self.decode(file.read(MAX_MANIFEST_BYTES + 1), path)
+        return self.decode(_read_manifest(path), path)
 
     def refuse_orphans(self, folder: Path) -> None:
         """For a folder with no manifest: refuse it if it has lost one."""
-        names = names_in(folder)
-        if self.claim_name not in names and any(map(self.owns, names)):
+        if self.claim_name not in names_in(folder) and self.own_files(folder):
             raise FoilError(f"{folder} is damaged: {self.manifest_name} is missing.")
 
 

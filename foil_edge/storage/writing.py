@@ -69,7 +69,7 @@ class Writer:
             write_whole(self._manifest, text)
         self._unpublished.clear()
         listed = {file.name for file in files_in(manifest)}
-        for name in filter(self._format.owns, names_in(self.folder) - listed):
+        for name in self._format.own_files(self.folder) - listed:
             _remove(self.folder / name)
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(exist_ok=True)
