@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from foil_edge.console import printable
 from foil_edge.errors import FoilError
 
 # Each is a module of this package that defines `command`.
@@ -42,7 +43,10 @@ class Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on this one
         except (FoilError, OSError) as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(printable(str(error), keep="\n")) from None
+        except click.UsageError as error:  # it may quote an argument, which may be a file's name
+            message = printable(error.format_message(), keep="\n")
+            raise click.UsageError(message, error.ctx) from None
 
 
 @click.group(cls=Commands, context_settings={"show_default": True})
