@@ -1,4 +1,4 @@
-"""Writes that a kill, a power cut or a full disk cannot leave half done."""
+"""Atomic writes, which a kill, a power cut or a full disk cannot leave half done."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from foil_edge.errors import FoilError
 
 
 @contextmanager
-def naming_a_full_disk(path: Path) -> Iterator[None]:
+def reporting_disk_full(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -36,7 +36,7 @@ def rename(source: Path, target: Path) -> None:
 def write_whole(path: Path, data: bytes) -> None:
     """Replace `path` durably and in one step."""
     partial = path.with_name(f".{path.name}.partial")
-    with naming_a_full_disk(path):
+    with reporting_disk_full(path):
         try:
             with partial.open("wb") as file:
                 file.write(data)

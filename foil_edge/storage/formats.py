@@ -49,7 +49,7 @@ class Format(Generic[M]):
         return f"{self.noun}.json"
 
     @property
-    def claim_name(self) -> str:
+    def marker_name(self) -> str:
         """Marks a folder that has never had a manifest, as opposed to one that has lost it."""
         return f".foil-edge-{self.noun}"
 
@@ -84,7 +84,7 @@ class Format(Generic[M]):
                     f"{path.parent} is a {self.noun} of format {version}, and this foil-edge reads "
                     f"up to format {self.version}. Upgrade foil-edge."
                 )
-            # Someone who mends a manifest by hand takes its checksum out.
+            # Someone who repairs a manifest by hand deletes its checksum.
             if "checksum" in content and content.pop("checksum") != _checksum(content):
                 raise FoilError(f"{path} is damaged or was edited: it does not match its checksum.")
             return msgspec.convert(self._migrate(content, version, path), self.manifest_type)
@@ -107,13 +107,13 @@ class Format(Generic[M]):
     def read(self, folder: Path) -> M:
         path = folder / self.manifest_name
         if not self.holds(folder):
-            self.refuse_orphans(folder)
+            self.refuse_lost_manifest(folder)
             raise FoilError(f"There is no {self.noun} in {folder}. `{self.made_by}` makes one.")
         return self.decode(_read_manifest(path), path)
 
-    def refuse_orphans(self, folder: Path) -> None:
+    def refuse_lost_manifest(self, folder: Path) -> None:
         """For a folder with no manifest: refuse it if it has lost one."""
-        if self.claim_name not in names_in(folder) and self.own_files(folder):
+        if self.marker_name not in names_in(folder) and self.own_files(folder):
             raise FoilError(f"{folder} is damaged: {self.manifest_name} is missing.")
 
 

@@ -7,13 +7,15 @@ what it made itself: a file that no manifest names may be all that is left of a 
 
 import hashlib
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from foil_edge.console import say
 from foil_edge.errors import FoilError
-from foil_edge.storage.durable import naming_a_full_disk, rename, write_whole
+from foil_edge.storage.durable import rename, reporting_disk_full, write_whole
 from foil_edge.storage.files import File, files_in
 from foil_edge.storage.formats import Format, Versioned, names_in
 
@@ -35,13 +37,15 @@ class Writer:
 
     def __init__(self, folder: Path, form: Format[Any]) -> None:
         self.folder, self._format = folder, form
-        self.scratch = folder / ".unfinished"  # work in hand, kept until the next `publish`
-        self._manifest, self._claim = folder / form.manifest_name, folder / form.claim_name
+        self.scratch = (
+            folder / ".unfinished"
+        )  # checkpoints and caches, kept until the next `publish`
+        self._manifest, self._marker = folder / form.manifest_name, folder / form.marker_name
         self._unpublished: set[str] = set()
 
     def open(self) -> None:
         if not self._manifest.exists():
-            self._claim.touch()
+            self._marker.touch()
         self.scratch.mkdir(exist_ok=True)
 
     def add(self, stem: str, suffix: str, data: bytes) -> File:
@@ -61,10 +65,10 @@ class Writer:
             self._format.decode(text, Path(self._manifest.name))
         except FoilError as error:
             raise FoilError(f"{self.folder} is left as it was, because the new {error}") from None
-        if self._claim.exists():
-            # The claim becomes the manifest, so that it ends in the very same step.
-            write_whole(self._claim, text)
-            rename(self._claim, self._manifest)
+        if self._marker.exists():
+            # Renaming the marker removes it and creates the manifest in one atomic step.
+            write_whole(self._marker, text)
+            rename(self._marker, self._manifest)
         else:
             write_whole(self._manifest, text)
         self._unpublished.clear()
@@ -75,15 +79,15 @@ class Writer:
         self.scratch.mkdir(exist_ok=True)
 
     def close(self) -> None:
-        """Take back what was not published, and give up a claim that has nothing to show."""
+        """Delete what was not published, and the marker of a folder that is still empty."""
         # `publish` may have been interrupted just after it replaced the manifest.
         published = self._manifest.read_bytes() if self._manifest.exists() else b""
         for name in self._unpublished:
             if name.encode() not in published:
                 _remove(self.folder / name)
         _remove_if_empty(self.scratch)
-        if names_in(self.folder) <= {self._claim.name, LOCK}:
-            _remove(self._claim)
+        if names_in(self.folder) <= {self._marker.name, LOCK}:
+            _remove(self._marker)
             _remove(self.folder / LOCK)
 
 
@@ -91,9 +95,16 @@ def _check_writable(form: Format[Any], folder: Path) -> None:
     names = names_in(folder) - {LOCK}
     if form.manifest_name in names:
         form.read(folder)
-    elif names and form.claim_name not in names:
-        form.refuse_orphans(folder)
+    elif names and form.marker_name not in names:
+        form.refuse_lost_manifest(folder)
         raise FoilError(f"{folder} holds other files than a {form.noun}. Name another folder.")
+
+
+def _make_private(folder: Path) -> None:
+    try:
+        folder.chmod(stat.S_IMODE(folder.stat().st_mode) & ~(stat.S_IRWXG | stat.S_IRWXO))
+    except PermissionError:  # another user's folder, or a FAT drive
+        say(f"{folder} cannot be made private here. Others may be able to read it.")
 
 
 @contextmanager
@@ -102,7 +113,7 @@ def writing(form: Format[Any], folder: Path) -> Iterator[Writer]:
     from filelock import FileLock, Timeout
 
     _check_writable(form, folder)  # before the lock's file is put among someone else's
-    with naming_a_full_disk(folder), ExitStack() as stack:
+    with reporting_disk_full(folder), ExitStack() as stack:
         if not folder.exists():
             folder.mkdir(parents=True, exist_ok=True)
             stack.callback(_remove_if_empty, folder)
@@ -111,6 +122,8 @@ def writing(form: Format[Any], folder: Path) -> Iterator[Writer]:
         except Timeout:
             raise FoilError(f"Another foil-edge is writing {folder}. Wait for it.") from None
         _check_writable(form, folder)  # another writer may have come and gone
+        if form.noun == "run":  # it can resemble its recordings, while a model is for passing on
+            _make_private(folder)
         writer = Writer(folder, form)
         stack.callback(writer.close)
         writer.open()
