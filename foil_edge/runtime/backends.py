@@ -1,21 +1,25 @@
 """LiteRT and ONNX Runtime behind one small interface."""
 
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryFile
 from types import ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from foil_edge.errors import FoilError
 from foil_edge.runtime.manifest import GraphFormat
 from foil_edge.runtime.memory import settling
 
 Arrays = Sequence[NDArray[Any]]
 
-LARGEST_COPY_BYTES = 8 << 20
+MAX_IN_MEMORY_BYTES = 8 << 20
 
 
 class Session(Protocol):
@@ -26,6 +30,40 @@ class Session(Protocol):
     def run(self, inputs: Arrays) -> Arrays: ...
 
 
+@contextmanager
+def _private_copy(path: Path) -> Iterator[dict[str, Any]]:
+    """LiteRT's arguments for a copy of the graph, since it reads the graph for as long as it runs.
+
+    A copy in memory would double a large graph's memory, beside the weights that LiteRT repacks.
+    So that goes in a file with no name, which LiteRT maps and the system can page out.
+    """
+    if path.stat().st_size <= MAX_IN_MEMORY_BYTES or sys.platform != "linux":
+        yield {"model_content": path.read_bytes()}
+        return
+    folder = os.environ.get("TMPDIR") or "/var/tmp"  # /tmp is often held in memory
+    with path.open("rb") as graph, ExitStack() as stack:
+        try:
+            copy = stack.enter_context(TemporaryFile(dir=folder))
+            while os.sendfile(copy.fileno(), graph.fileno(), None, 1 << 30):
+                pass
+        except OSError as error:
+            raise FoilError(
+                f"{path} runs from a temporary copy, which cannot be written in {folder}: "
+                f"{error.strerror}. Set TMPDIR to a folder that has room."
+            ) from None
+        yield {"model_path": f"/proc/self/fd/{copy.fileno()}"}
+
+
+@contextmanager
+def _loading(path: Path) -> Iterator[None]:
+    """A graph may be overwritten between its checksum and its loading."""
+    with settling(path):
+        try:
+            yield
+        except Exception as error:  # ONNX Runtime's errors have no narrower base class
+            raise FoilError(f"{path} cannot be loaded: {error}") from error
+
+
 class LiteRtSession:
     def __init__(self, path: Path, threads: int) -> None:
         if find_spec("ai_edge_litert") is None and find_spec("tflite_runtime"):
@@ -33,10 +71,7 @@ class LiteRtSession:
         else:
             from ai_edge_litert.interpreter import Interpreter
 
-        # A mapped file that is overwritten kills the process, but a copy doubles the memory.
-        is_small = path.stat().st_size <= LARGEST_COPY_BYTES
-        source = {"model_content": path.read_bytes()} if is_small else {"model_path": str(path)}
-        with settling(path):
+        with _private_copy(path) as source, _loading(path):
             self.interpreter = Interpreter(**source, num_threads=threads)
             self.interpreter.allocate_tensors()
         self._inputs = [each["index"] for each in self.interpreter.get_input_details()]
@@ -77,7 +112,7 @@ def onnx_options(threads: int) -> Any:
 class OnnxSession:
     def __init__(self, path: Path, threads: int) -> None:
         runtime, options = import_onnxruntime(), onnx_options(threads)
-        with settling(path):
+        with _loading(path):
             self._session = runtime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         self._outputs = [each.name for each in self._session.get_outputs()]
