@@ -1,34 +1,29 @@
-"""Clips in class folders, as `train` reads them."""
+"""Writing clips, without ever replacing a file."""
 
 import itertools
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 
-def folder_name(label: str) -> str:
-    """The label itself, unless that would be a hidden folder or somewhere else altogether."""
-    name = "".join(
-        each if each.isprintable() and each != "/" else quote(each, "") for each in label
-    )
-    return "%2E" + name[1:] if name.startswith(".") else name
+def write_new(path: Path, content: bytes) -> Path:
+    """Write a file that does not exist yet, whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("xb")
+    try:
+        with file:
+            file.write(content)
+    except OSError:
+        path.unlink()  # `train` would learn from half a clip
+        raise
+    return path
 
 
 def write_clip(folder: Path, content: bytes, name: Callable[[str], str]) -> Path:
-    """Write a new file, whole or not at all. `name` makes its name from a stamp of the time."""
+    """Write a new file. `name` makes its name from a timestamp that is not yet taken."""
     folder.mkdir(parents=True, exist_ok=True)
     now, numbers = time.strftime("%Y%m%d-%H%M%S"), itertools.count()
     while True:
-        path = folder / name(f"{now}-{next(numbers):03}")
-        try:
-            file = path.open("xb")
-        except FileExistsError:
-            continue
-        try:
-            with file:
-                file.write(content)
-        except OSError:
-            path.unlink()  # `train` would refuse half a clip
-            raise
-        return path
+        with suppress(FileExistsError):
+            return write_new(folder / name(f"{now}-{next(numbers):03}"), content)

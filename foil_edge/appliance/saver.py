@@ -3,17 +3,19 @@
 import re
 import zlib
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from foil_edge.appliance.clips import folder_name, write_clip
+from foil_edge.appliance.clips import write_clip
 from foil_edge.appliance.loop import Output
 from foil_edge.appliance.messages import Gap, Message
 from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.audio.wav import wav_bytes
 from foil_edge.console import say
+from foil_edge.data.folder_names import CONTINUED, class_folder
 from foil_edge.errors import FoilError
 from foil_edge.runtime.listener import Listener
 from foil_edge.runtime.messages import Event, EventEnd
@@ -31,6 +33,12 @@ def _name(folder: Path, size: int, stamp: str) -> str:
     """
     mark = zlib.crc32(bytes(folder / f"{stamp} {size}"))
     return f"heard-{stamp}-{mark:08x}.wav"
+
+
+def _saved_clips(folder: Path) -> Iterator[Path]:
+    yield from folder.glob("*/heard-*.wav")
+    for start_of_long_name in folder.glob(f"*{CONTINUED}"):
+        yield from _saved_clips(start_of_long_name)
 
 
 class ClipSaver(Output):
@@ -70,7 +78,7 @@ class ClipSaver(Output):
         )
         if not len(samples):
             return
-        content, folder = wav_bytes(samples), self._folder / folder_name(label)
+        content, folder = wav_bytes(samples), self._folder / class_folder(label)
         try:
             self._make_room(len(content))
             write_clip(folder, content, lambda stamp: _name(folder, len(content), stamp))
@@ -85,7 +93,7 @@ class ClipSaver(Output):
         if needed > self._cap_bytes:
             raise FoilError("it is larger than --clips-mb.")
         own = []
-        for path in self._folder.glob("*/heard-*.wav"):
+        for path in _saved_clips(self._folder):
             with suppress(FileNotFoundError):  # the user may be sorting them right now
                 match, stat = _NAME.fullmatch(path.name), path.stat()
                 if match and path.name == _name(path.parent, stat.st_size, match[1]):

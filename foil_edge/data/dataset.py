@@ -13,8 +13,24 @@ DEFAULT_DOMAIN = "default"
 
 Split = Literal["train", "test"]
 
-# Fold, Freesound number and take, as in 1-17367-A. ESC-50 appends the class number.
-_ESC_NAME = re.compile(r"(?:.*_)?([1-5]-[0-9]{3,})-[A-Z](?:-[0-9]{1,2})?")
+# In each pattern, the group names the recording. These name it throughout a public dataset.
+_PUBLIC_NAMES = (
+    # ESC: fold, Freesound number and piece, as in 1-17367-A. ESC-50 appends the class number.
+    re.compile(r"(?:.*_)?([1-5]-[0-9]{3,})-[A-Z](?:-[0-9]{1,2})?"),
+    # UrbanSound8K: Freesound number, class, occurrence and slice, as in 100032-3-0-0. Not a date.
+    re.compile(r"(?!(?:19|20)\d\d-)(\d{3,})-\d-\d+-\d+"),
+)
+# These name it only within one folder.
+_PIECE_NAMES = (
+    # walk_part2, walk-segment-002, walk.chunk2, and the clips of one `record`.
+    re.compile(r"(.+)[-_. ](?:part|piece|seg|segment|chunk|slice|split)[-_ ]?\d+", re.IGNORECASE),
+    # Edge Impulse's walk.s2.
+    re.compile(r"(.+)\.s\d+"),
+    # A start and an end: walk_3.0_6.0, walk_3s-6s.
+    re.compile(r"(.+)[-_]\d+(?:\.\d+s?|m?s)[-_]\d+(?:\.\d+s?|m?s)"),
+    # Clips of `listen` and `record` that give only the time of saving: an hour is one recording.
+    re.compile(r"((?:heard|recorded)-\d{8}-\d\d)\d{4}-\d+(?:-[0-9a-f]{8})?"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,5 +60,7 @@ class Dataset:
 
 def source_of(clip: Clip) -> str:
     """A key shared by clips cut from one recording, which must be held out together."""
-    match = _ESC_NAME.fullmatch(clip.path.stem)
-    return match[1] if match else str(clip.path)
+    for pattern in (*_PUBLIC_NAMES, *_PIECE_NAMES):
+        if match := pattern.fullmatch(clip.path.stem):
+            return match[1] if pattern in _PUBLIC_NAMES else f"{clip.path.parent}/{match[1]}"
+    return str(clip.path)

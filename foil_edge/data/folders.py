@@ -1,77 +1,130 @@
 """Datasets whose folders name the domains, classes and splits."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from os.path import realpath
 from pathlib import Path
 
 from foil_edge.console import say
 from foil_edge.data.dataset import BACKGROUND
-from foil_edge.data.entries import SPLIT_NAMES, Entry
+from foil_edge.data.entries import SPLIT_NAMES, DatasetEntry
+from foil_edge.data.folder_names import SYSTEM_FOLDERS, decode_name, join_continued
 from foil_edge.data.labels import name_key, natural_key
 from foil_edge.errors import FoilError
 
 AUDIO_SUFFIXES = frozenset(
-    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aifc", ".aiff", ".au", ".caf"}
-    | {".flac", ".wv", ".mp2", ".mp3", ".oga", ".ogg", ".opus", ".aac", ".amr", ".wma"}
-    | {".m4a", ".m4b", ".mp4", ".mov", ".3gp", ".mka", ".mkv", ".weba", ".webm"}
+    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aifc", ".aiff", ".au", ".snd", ".caf"}
+    | {".flac", ".wv", ".mp2", ".mp3", ".oga", ".ogg", ".opus", ".aac", ".amr", ".awb", ".wma"}
+    | {".m4a", ".m4b", ".m4r", ".3ga", ".mka", ".weba"}
+    | {".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".3g2", ".mkv", ".webm", ".ogv", ".asf", ".wmv"}
 )
-_JUNK_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+# Notes, tables, pictures and editors' peak files. Any other file may be audio that a user expects.
+_SIDECAR_SUFFIXES = frozenset(
+    {".txt", ".md", ".pdf", ".html", ".log", ".csv", ".tsv", ".json", ".xml", ".toml", ".yaml"}
+    | {".jpg", ".jpeg", ".png", ".db", ".ini", ".asd", ".pkf", ".reapeaks"}
+)
+_SIDECAR_NAMES = ("readme", "license")
+_MAX_NAMED = 10
 
 Names = tuple[str, ...]
 
 
 def audio_files(folder: Path) -> list[Path]:
     """Every audio file at any depth, in natural order. There is at least one."""
+    return _scan(folder)[0]
+
+
+def _scan(root: Path) -> tuple[list[Path], list[Path]]:
+    """The audio files and the folders below `root`."""
+    audio, folders, unknown = [], [], []
     try:
-        files = list(_walk(folder, frozenset()))
+        for path, is_folder in _walk(root, frozenset()):
+            if is_folder:
+                folders.append(path)
+            elif (suffix := path.suffix.lower()) in AUDIO_SUFFIXES:
+                audio.append(path)
+            elif suffix not in _SIDECAR_SUFFIXES and path.name.lower() not in _SIDECAR_NAMES:
+                unknown.append(path)
     except OSError as error:
         raise FoilError(f"{error.filename}: {error.strerror}") from error
-    if not files:
-        raise FoilError(f"there are no audio files in {folder}")
-    return files
+    if unknown:
+        say(
+            f"Left out {len(unknown):,} file(s) with an unsupported extension, such as {unknown[0]}"
+        )
+    if not audio:
+        raise FoilError(f"there are no audio files in {root}")
+    return audio, folders
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, bool]]:
+    """Each visible path, and whether it is a folder."""
     if (real := folder.resolve()) in ancestors:  # a link back up the tree
         return
     for path in sorted(folder.iterdir(), key=lambda path: natural_key(path.name)):
-        if path.name.startswith(".") or path.name in _JUNK_FOLDERS:
-            continue
-        if path.is_dir():
-            yield from _walk(path, ancestors | {real})
-        elif path.suffix.lower() in AUDIO_SUFFIXES:
-            yield path
+        if not path.name.startswith(".") and path.name not in SYSTEM_FOLDERS:
+            is_folder = path.is_dir()
+            yield path, is_folder
+            if is_folder:
+                yield from _walk(path, ancestors | {real})
 
 
-def folder_entries(root: Path) -> list[Entry]:
+def folder_entries(root: Path) -> list[DatasetEntry]:
     """`root/<class>/*` or `root/<domain>/<class>/*`, with split folders at any level."""
+    audio, folders = _scan(root)
+    _report_empty_folders(root, folders, audio)
     files: dict[Names, list[Path]] = defaultdict(list)
-    for path in audio_files(root):
-        files[path.parts[len(root.parts) : -1]].append(path)
-    places = _without_splits(files)
-    loose = [path for folder, (names, _) in places.items() if not names for path in files[folder]]
-    places = {folder: place for folder, place in places.items() if place[0]}
-    if not places:
+    for path in audio:
+        files[join_continued(path.parts[len(root.parts) : -1])].append(path)
+    parsed = _extract_splits(files)
+    unlabelled = [
+        path for folder, (names, _) in parsed.items() if not names for path in files[folder]
+    ]
+    parsed = {
+        folder: (tuple(map(decode_name, names)), split)
+        for folder, (names, split) in parsed.items()
+        if names
+    }
+    if not parsed:
         raise FoilError(
             f"{root} has no class folders; put each class's clips in a folder of its own, "
             "or give a table of filename and class"
         )
-    if loose:
-        say(f"Left out {len(loose):,} audio file(s) in no class folder, such as {loose[0]}")
-    has_domains = _has_domains([(names, files[folder]) for folder, (names, _) in places.items()])
-    entries = [
-        Entry(path, names[1], names[0], split)
-        if has_domains
-        else Entry(path, names[0], None, split)
-        for folder, (names, split) in places.items()
-        for path in files[folder]
-    ]
+    if unlabelled:
+        say(f"Left out {len(unlabelled):,} clip(s) in no class folder, such as {unlabelled[0]}")
+    domains = _domains([(names, files[folder]) for folder, (names, _) in parsed.items()])
+    entries = []
+    for folder, (names, split) in parsed.items():
+        if not domains:
+            label, domain = names[0], None
+        elif name_key(names[0]) != BACKGROUND:
+            label, domain = names[1], names[0]
+        elif len(domains) == 1:
+            label, domain = BACKGROUND, domains[0]
+        else:
+            raise FoilError(
+                f"{files[folder][0]} is background of no domain; move it into a domain's own "
+                f"background folder, such as {domains[0]}/{BACKGROUND}"
+            )
+        entries += [DatasetEntry(path, label, domain, split) for path in files[folder]]
     _check_links(entries)
     return entries
 
 
-def _check_links(entries: Collection[Entry]) -> None:
+def _report_empty_folders(root: Path, folders: Sequence[Path], audio: Sequence[Path]) -> None:
+    """Name each class, domain or split that has no clips. A class's subfolders do not matter."""
+    with_clips = {path.parent for path in audio} - {root}
+    above_clips = {root}.union(*(folder.parents for folder in with_clips)) - with_clips
+    empty = [
+        str(folder.relative_to(root))
+        for folder in folders
+        if folder.parent in above_clips and folder not in above_clips and folder not in with_clips
+    ]
+    if empty:
+        names = ", ".join(empty[:_MAX_NAMED]) + (", ..." if len(empty) > _MAX_NAMED else "")
+        say(f"Left out {len(empty):,} folder(s) of {root} with no audio files: {names}")
+
+
+def _check_links(entries: Collection[DatasetEntry]) -> None:
     """Splits are often made of links into one pool of clips."""
     if tests := {realpath(entry.path) for entry in entries if entry.split == "test"}:
         for entry in entries:
@@ -79,39 +132,42 @@ def _check_links(entries: Collection[Entry]) -> None:
                 raise FoilError(f"{entry.path} is in both train and test, through a link")
 
 
-def _without_splits(folders: Collection[Names]) -> dict[Names, tuple[Names, str]]:
+def _extract_splits(folders: Collection[Names]) -> dict[Names, tuple[Names, str]]:
     """Each folder's split, and the names that remain."""
-    places: dict[Names, tuple[Names, str]] = {}
+    parsed: dict[Names, tuple[Names, str]] = {}
     for level in range(max(map(len, folders))):
         splits = {
             folder: SPLIT_NAMES.get(name_key(folder[level]))
             for folder in folders
-            if len(folder) > level and folder not in places
+            if len(folder) > level and folder not in parsed
         }
         # Beside "car" and "bus", with no "test" at its level, "train" is a class.
         if None not in splits.values() or "test" in splits.values():
             for folder, split in splits.items():
                 if split:
-                    places[folder] = folder[:level] + folder[level + 1 :], split
-    return {folder: places.get(folder, (folder, "train")) for folder in folders}
+                    parsed[folder] = folder[:level] + folder[level + 1 :], split
+    return {folder: parsed.get(folder, (folder, "train")) for folder in folders}
 
 
-def _has_domains(folders: Collection[tuple[Names, list[Path]]]) -> bool:
-    """Whether the top folders are domains. Classes may have subfolders too, so count the clips."""
+def _domains(folders: Collection[tuple[Names, list[Path]]]) -> list[str]:
+    """The top folders, if they are domains. Classes may have subfolders too, so count the clips.
+
+    `background` is never a domain, and its subfolders say nothing of the layout.
+    """
     shallow = [(names[0], path) for names, paths in folders if len(names) == 1 for path in paths]
-    if not shallow:
-        return True
     deep = [
         (names[0], path)
         for names, paths in folders
         if len(names) > 1 and name_key(names[0]) != BACKGROUND
         for path in paths
     ]
+    if not shallow:
+        return list({name_key(top): top for top, _ in deep}.values())
     classes = {top for top, _ in shallow}
-    misfits = deep if len(deep) > len(shallow) else [d for d in deep if d[0] not in classes]
-    if misfits:
+    conflicts = deep if len(deep) > len(shallow) else [d for d in deep if d[0] not in classes]
+    if conflicts:
         raise FoilError(
-            f"{shallow[0][1]} is laid out as <class>/<clip>, but {misfits[0][1]} as "
+            f"{shallow[0][1]} is laid out as <class>/<clip>, but {conflicts[0][1]} as "
             "<domain>/<class>/<clip>; move one of them"
         )
-    return False
+    return []

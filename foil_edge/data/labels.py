@@ -35,20 +35,20 @@ _AUDIOSET_COLUMNS = ("index", "display_name")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 
-def _tidy(name: str) -> str:
+def _normalize(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name.translate(_INVISIBLE)).split())
 
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in case, stray spaces or Unicode normal form."""
-    return unicodedata.normalize("NFC", _tidy(name).casefold())
+    return unicodedata.normalize("NFC", _normalize(name).casefold())
 
 
 def clean_name(name: str) -> str:
     """A class or domain name as it is stored. Any printable text will do."""
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name.strip()):
         raise FoilError(f"the name {name[:80]!r} has a control character, or is not UTF-8")
-    if not 1 <= len(cleaned := _tidy(name)) <= MAX_NAME_CHARACTERS:
+    if not 1 <= len(cleaned := _normalize(name)) <= MAX_NAME_CHARACTERS:
         raise FoilError(f"the name {name[:80]!r} must have 1 to {MAX_NAME_CHARACTERS} characters")
     return cleaned
 
@@ -59,16 +59,16 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-def usual_spellings(names: Iterable[str]) -> dict[str, str]:
+def canonical_spellings(names: Iterable[str]) -> dict[str, str]:
     """For each spelling among `names`, the commonest one of the same name, cleaned."""
     counts = Counter(names)
     cleaned: Counter[str] = Counter()
     for name, count in counts.items():
         cleaned[clean_name(name)] += count
-    usual: dict[str, str] = {}
+    canonical: dict[str, str] = {}
     for name, _ in cleaned.most_common():
-        usual.setdefault(name_key(name), name)
-    return {name: usual[name_key(name)] for name in counts}
+        canonical.setdefault(name_key(name), name)
+    return {name: canonical[name_key(name)] for name in counts}
 
 
 def dcase_class(name: str) -> str | None:
@@ -104,15 +104,15 @@ def read_class_names(path: Path) -> list[str]:
         if by_index.keys() != set(map(str, range(len(rows)))):
             raise FoilError(f"{path}: the indices must be 0 to {len(rows) - 1}, each once")
         ordered = (by_index[str(index)] for index in range(len(rows)))
-        entries = [(row.line, row["display_name"]) for row in ordered]
+        numbered = [(row.line, row["display_name"]) for row in ordered]
     else:
         # A spreadsheet puts quotes around a name that has a comma.
         unquoted = (re.sub(r'^"([^"]*)"$', r"\1", line.strip()) for line in lines)
-        entries = [(number, line) for number, line in enumerate(unquoted, 1) if _tidy(line)]
-    if not 1 <= len(entries) <= MAX_CLASSES:
-        raise FoilError(f"{path} must name 1 to {MAX_CLASSES:,} classes, not {len(entries):,}")
+        numbered = [(number, line) for number, line in enumerate(unquoted, 1) if _normalize(line)]
+    if not 1 <= len(numbered) <= MAX_CLASSES:
+        raise FoilError(f"{path} must name 1 to {MAX_CLASSES:,} classes, not {len(numbered):,}")
     names: dict[str, str] = {}
-    for number, text in entries:
+    for number, text in numbered:
         try:
             name = clean_name(text)
         except FoilError as error:

@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 
 from foil_edge.data.dataset import Dataset
-from foil_edge.data.entries import Entry, to_dataset
+from foil_edge.data.entries import DatasetEntry, to_dataset
 from foil_edge.data.folders import AUDIO_SUFFIXES, folder_entries
 from foil_edge.data.listings import dcase_entries, dcase_tables, table_entries
 from foil_edge.errors import FoilError
 
-_UNSORTED = {"audio", "clips", "data", "recordings", "sounds", "wav", "wavs"}
+# A folder with such a name is no class if a table lies beside it.
+_GENERIC_FOLDERS = {"audio", "clips", "data", "recordings", "sounds", "wav", "wavs"}
 
 
 def read_dataset(path: Path, domain: str | None = None) -> Dataset:
@@ -27,13 +28,13 @@ def read_dataset(path: Path, domain: str | None = None) -> Dataset:
         raise FoilError(f"{path}: {error}") from error
 
 
-def _entries(path: Path) -> list[Entry]:
+def _entries(path: Path) -> list[DatasetEntry]:
     if path.is_dir():
         if tables := dcase_tables(path):
             return dcase_entries(tables)
         entries = folder_entries(path)
         labels = {entry.label for entry in entries}
-        if labels <= _UNSORTED and (table := min(path.glob("[!.]*.[ct]sv"), default=None)):
+        if labels <= _GENERIC_FOLDERS and (table := min(path.glob("[!.]*.[ct]sv"), default=None)):
             raise FoilError(
                 f"{path} has no class folders; if a table lists its clips, give {table}"
             )

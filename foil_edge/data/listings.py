@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from foil_edge.data.dataset import BACKGROUND
-from foil_edge.data.entries import SPLIT_NAMES, Entry
+from foil_edge.data.entries import SPLIT_NAMES, DatasetEntry
 from foil_edge.data.labels import dcase_class, name_key
 from foil_edge.data.table import Row, read_headless_table, read_table
 
@@ -18,7 +18,7 @@ _METADATA_NAME = re.compile(r"(d[0-9]+)-dev-(train|test)\.csv", re.IGNORECASE)
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
 
 
-def table_entries(table: Path) -> list[Entry]:
+def table_entries(table: Path) -> list[DatasetEntry]:
     """One table: a user's, or any one of the DCASE task's."""
     if match := _METADATA_NAME.fullmatch(table.name):
         rows = read_table(table, ["filename", "class"])
@@ -39,7 +39,7 @@ def dcase_tables(root: Path) -> list[Path]:
     return []
 
 
-def dcase_entries(tables: Iterable[Path]) -> list[Entry]:
+def dcase_entries(tables: Iterable[Path]) -> list[DatasetEntry]:
     """All the tables' clips. Where they spell one of the task's classes both ways, it is one."""
     entries = [entry for table in tables for entry in table_entries(table)]
     standard = {label: dcase_class(label) for label in {entry.label for entry in entries}}
@@ -56,7 +56,9 @@ def _audio_folder(table: Path) -> Path:
     return next(filter(Path.is_dir, folders), folders[0])
 
 
-def _entries(rows: Iterable[Row], base: Path, domain: str | None, split: str) -> Iterator[Entry]:
+def _entries(
+    rows: Iterable[Row], base: Path, domain: str | None, split: str
+) -> Iterator[DatasetEntry]:
     folders: dict[str, Path] = {}
     for row in rows:
         named_split = row.cells.get("split", split)
@@ -66,7 +68,7 @@ def _entries(rows: Iterable[Row], base: Path, domain: str | None, split: str) ->
         if (folder := folder + slash) not in folders:
             folders[folder] = _locate(folder, base)
         path = folders[folder] / name
-        yield Entry(path, row["class"], row.cells.get("domain", domain), known_split)
+        yield DatasetEntry(path, row["class"], row.cells.get("domain", domain), known_split)
 
 
 def _locate(folder: str, base: Path) -> Path:

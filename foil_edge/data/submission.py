@@ -11,7 +11,7 @@ from foil_edge.errors import FoilError
 from foil_edge.storage.durable import write_whole
 
 
-def as_text(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """So that a spreadsheet does not take a name for a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
@@ -31,8 +31,10 @@ class Submission:
 
     def add(self, file: Path, label: str) -> None:
         # A name such as -abc.wav is ordinary in AudioSet, and must reach the scorer unchanged.
-        name = file.name if re.fullmatch(r"[\w.-]+", file.name) else as_text(file.name)
-        csv.writer(self._text, delimiter="\t", lineterminator="\n").writerow([name, as_text(label)])
+        name = file.name if re.fullmatch(r"[\w.-]+", file.name) else escape_formula(file.name)
+        csv.writer(self._text, delimiter="\t", lineterminator="\n").writerow(
+            [name, escape_formula(label)]
+        )
 
     def write(self) -> None:
         write_whole(self._path, self._text.getvalue().encode(errors="surrogateescape"))

@@ -13,7 +13,7 @@ MAX_ROWS = 1_000_000
 MAX_TITLE_LINES = 50
 
 _DELIMITERS = "\t;,|"
-_OTHER_HEADINGS = {
+_COLUMN_ALIASES = {
     "filename": ("file", "path", "filepath"),
     "class": ("label", "classname", "category"),
 }
@@ -47,12 +47,12 @@ def read_headless_table(path: Path, columns: Sequence[str]) -> list[Row]:
     lines = read_lines(path)
     if (rows := find_table(path, lines, columns)) is not None:
         return rows
-    places = {column: place for place, column in enumerate(columns)}
+    indices = {column: index for index, column in enumerate(columns)}
     for delimiter in _DELIMITERS:
         for number, line in enumerate(lines[: MAX_TITLE_LINES + 1], 1):
             if sum(bool(cell.strip()) for cell in line.split(delimiter)) > 1:
                 records = _records(path, lines, delimiter, number)
-                return [_row(path, *record, places) for record in records]
+                return [_row(path, *record, indices) for record in records]
     if any(map(str.strip, lines)):
         raise FoilError(f"{path} must have the tab-separated columns {', '.join(columns)}")
     return []
@@ -82,7 +82,7 @@ def find_table(
         for delimiter in _DELIMITERS:
             # A title is free text, which need not be valid CSV.
             header = [_heading(cell) for cell in line.split(delimiter)]
-            if all(_place(header, column) is not None for column in required):
+            if all(_column_index(header, column) is not None for column in required):
                 return _rows_under(path, lines, number, delimiter, required, optional)
     return None
 
@@ -97,16 +97,16 @@ def _rows_under(
 ) -> list[Row]:
     (_, titles), *records = _records(path, lines, delimiter, header_line)
     header = [_heading(title) for title in titles]
-    places = {}
+    indices = {}
     for column in (*required, *optional):
-        place = _place(header, column)
-        if place is None:
+        index = _column_index(header, column)
+        if index is None:
             if column in required:
                 raise FoilError(f"{path}, line {header_line}: no column is named {column}")
-        elif header.count(header[place]) > 1:
+        elif header.count(header[index]) > 1:
             raise FoilError(f"{path}, line {header_line}: two columns are named {column}")
-        elif column in required or any(any(cells[place : place + 1]) for _, cells in records):
-            places[column] = place
+        elif column in required or any(any(cells[index : index + 1]) for _, cells in records):
+            indices[column] = index
     rows = []
     for number, cells in records:
         if any(cells[len(header) :]):
@@ -115,7 +115,7 @@ def _rows_under(
                 f"put quotes around a cell that contains {delimiter!r}"
             )
         if cells != titles:  # joined tables repeat their header
-            rows.append(_row(path, number, cells, places))
+            rows.append(_row(path, number, cells, indices))
     return rows
 
 
@@ -139,8 +139,8 @@ def _records(
         raise FoilError(f"{path}, line {number}: {error}; is a quote left open?") from error
 
 
-def _row(path: Path, number: int, cells: Sequence[str], places: Mapping[str, int]) -> Row:
-    row = Row(path, number, {c: cells[p] if p < len(cells) else "" for c, p in places.items()})
+def _row(path: Path, number: int, cells: Sequence[str], indices: Mapping[str, int]) -> Row:
+    row = Row(path, number, {c: cells[p] if p < len(cells) else "" for c, p in indices.items()})
     for column, cell in row.cells.items():
         if not cell:
             raise row.error(f"the {column} is missing")
@@ -153,6 +153,6 @@ def _heading(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
-def _place(header: Sequence[str], column: str) -> int | None:
-    headings = (_heading(column), *_OTHER_HEADINGS.get(column, ()))
+def _column_index(header: Sequence[str], column: str) -> int | None:
+    headings = (_heading(column), *_COLUMN_ALIASES.get(column, ()))
     return next((header.index(heading) for heading in headings if heading in header), None)
