@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foil_edge.audio.frontend import mel_filters
 from foil_edge.errors import FoilError
-from foil_edge.training.models.backbone import Conv, Network, Shape
+from foil_edge.training.models.backbone import Backbone, Dimensions
+from foil_edge.training.models.cnn14 import Cnn14, Conv
 
 DCASE_DOMAINS = ("D1", "D2", "D3")
 
@@ -59,7 +59,7 @@ def _load_weights(path: Path) -> dict[str, Tensor]:
     }
 
 
-def _their_names(network: Network, norms: int | None) -> dict[str, str]:
+def _their_names(network: Backbone, norms: int | None) -> dict[str, str]:
     """Our modules' names to the checkpoint's. `norms` is the baseline's set, or None for PANNs."""
     if norms is None:
         names = {"input_norm": "bn0", "dense": "fc1", "output": "fc_audioset"}
@@ -74,8 +74,14 @@ def _their_names(network: Network, norms: int | None) -> dict[str, str]:
     return names
 
 
-def read_checkpoint(path: Path, domain: str | None) -> Network:
+def read_checkpoint(path: Path, domain: str | None) -> Backbone:
     """The network, with the batch norms of `domain` if it is the DCASE baseline."""
+    # These have the very same tensors as Cnn14, and pool otherwise. Only the name tells.
+    if re.search(r"decision.?level", str(path.absolute()), re.IGNORECASE):
+        raise FoilError(
+            f"{path} is named as one of PANNs' Cnn14_DecisionLevel networks, which would give "
+            "wrong scores as a Cnn14. If it is a plain Cnn14, rename it."
+        )
     weights = _load_weights(path)
 
     def mismatch(what: str) -> FoilError:
@@ -94,9 +100,9 @@ def read_checkpoint(path: Path, domain: str | None) -> Network:
         norms = DCASE_DOMAINS.index((domain or "D1").upper())
     width = rows_of("conv_block1.conv1.weight")
     outputs = rows_of("fc.weight" if is_dcase else "fc_audioset.weight")
-    shape = Shape("cnn14", width, outputs, is_dcase, dense=not is_dcase, multi_label=not is_dcase)
+    dimensions = Dimensions("cnn14", width, outputs, is_dcase, dense=not is_dcase, multi_label=not is_dcase)
     with torch.device("meta"):
-        network = Network(shape)
+        network = Cnn14(dimensions)
 
     names, state = _their_names(network, norms), {}
     for ours, wanted in network.state_dict().items():
@@ -117,8 +123,11 @@ def read_checkpoint(path: Path, domain: str | None) -> Network:
         if not other_norms and not name.startswith(_FRONT_END):
             raise mismatch(f"it has an extra tensor, {name}")
     if _MEL_FILTERS in weights:
-        theirs_mel, our_mel = weights[_MEL_FILTERS].float().numpy().T, mel_filters()
+        theirs_mel, our_mel = weights[_MEL_FILTERS].float().numpy().T, network.front_end.mel_filters
         if theirs_mel.shape != our_mel.shape or not np.allclose(theirs_mel, our_mel, atol=1e-4):
             raise mismatch(f"{_MEL_FILTERS} is not the 32 kHz, 50 to 14,000 Hz front end")
+    if not state["input_norm.running_mean"].any():
+        which = f"for {DCASE_DOMAINS[norms]}" if norms is not None else "at its input"
+        raise FoilError(f"{path} is unusable: its batch norms {which} were never trained.")
     network.load_state_dict(state, assign=True)
     return network.eval()

@@ -1,7 +1,7 @@
 """`distill`: a run's experts folded into one student network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -13,32 +13,25 @@ from foil_edge.data.folders import audio_files
 from foil_edge.data.labels import match_name
 from foil_edge.errors import FoilError
 from foil_edge.training.data.augment import Augmenter
-from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
-from foil_edge.training.head.gate import gate_lone_network
+from foil_edge.training.data.loading import read_clips, validation_split
+from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.data.sampler import sample_windows
 from foil_edge.training.device import seeded
-from foil_edge.training.data.loading import read_banks
-from foil_edge.training.models.backbone import Network
-from foil_edge.training.replay.schedule import recall_all, recall_few, take_sketches
-from foil_edge.training.head.embeddings import views
-from foil_edge.training.run import FloatScorer, Member, Run, lone_run
+from foil_edge.training.head.gate import with_gate
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.replay.schedule import replay_all, sketches_of, take_sketches
+from foil_edge.training.run import ExpertNetwork, FloatScorer, Run
 from foil_edge.training.run_io import creating_run, save_run
-from foil_edge.training.student import tutor
+from foil_edge.training.student import train_student
 
 REPLAY_ROUNDS = 3  # times the replay that `train` makes
-CHECK_EVERY = 8  # one example in this many is kept from the student, to measure agreement
+VALIDATION_SHARE = 0.1  # of the examples are kept from the student, to measure agreement
 
 
 class Distilled(msgspec.Struct):
     width: int
-    agreement_percent: float  # the same top class as the teacher, on windows not trained on
+    agreement_percent: float | None  # the same top class as the teacher, on validation windows
     windows: int
-
-
-@dataclass(frozen=True)
-class _Material:
-    by_domain: dict[str, Bank]
-    taught: Sequence[Bank]  # the newest domain first
-    kept_back: Sequence[Bank]
 
 
 def _newest_clips(run: Run, dataset: Dataset) -> list[Clip]:
@@ -49,61 +42,59 @@ def _newest_clips(run: Run, dataset: Dataset) -> list[Clip]:
     return clips
 
 
-def _split(bank: Bank) -> tuple[Bank, Bank]:
-    kept = seeded(0, "check").permutation(len(bank))[: len(bank) // CHECK_EVERY]
-    return bank.subset(np.setdiff1d(range(len(bank)), kept)), bank.subset(kept)
+def replay_validation(teacher: Run, domain: str, examples: int) -> list[int]:
+    """The replayed examples to keep back. All those of one sketch go together."""
+    sketches = sketches_of(teacher, domain)
+    sources = np.arange(examples) % (len(sketches.labels) if sketches else examples)
+    count = sources.max() + 1
+    kept_back = seeded(0, "validation").permutation(count)[: round(VALIDATION_SHARE * count)]
+    return np.flatnonzero(np.isin(sources, kept_back)).tolist()
 
 
-def _gather(teacher: Run, real: Bank, unlabelled: Bank) -> _Material:
-    """Replay of each domain that has no `real` clips. Either bank may be empty."""
-    newest, system = teacher.domains[-1].name, next(iter(teacher.systems))
-    older = replace(teacher, domains=teacher.domains[:-1]) if len(real) else teacher
-    by_domain = recall_all(older, system, real, REPLAY_ROUNDS)
-    parts = [_split(bank) for bank in (*reversed(by_domain.values()), *filter(len, [unlabelled]))]
-    if len(real):
-        # Real clips are too precious to keep back, so replay is checked in their place.
-        by_domain[newest] = real
-        parts.insert(0, (real, recall_few(teacher).get(newest, Bank())))
-    return _Material(by_domain, *zip(*parts, strict=True))
+def _student_run(teacher: Run, network: Backbone, by_domain: dict[str, MelCache]) -> Run:
+    domains = [msgspec.structs.replace(d, held_out_accuracy=None) for d in teacher.domains]
+    first = ExpertNetwork("student", network)
+    student = Run.of_network(teacher.settings, "student", teacher.classes, domains, first)
+    student = with_gate(replace(student, thresholds=teacher.thresholds), list(by_domain.values()))
+    if not teacher.sketches:
+        return student
+    rng = seeded(teacher.settings.seed, "sketches")
+    sketches = {name: take_sketches(student, network, c, rng) for name, c in by_domain.items()}
+    return replace(student, sketches=sketches)
 
 
-def _student_run(teacher: Run, network: Network, by_domain: dict[str, Bank]) -> Run:
-    settings = teacher.settings
-    student = lone_run(settings, teacher.classes, teacher.domains, Member("student", network))
-    student.thresholds = teacher.thresholds
-    gate_lone_network(student, list(by_domain.values()))
-    if teacher.sketches:
-        rng = seeded(settings.seed, "sketches")
-        for name, bank in by_domain.items():
-            student.sketches[name] = take_sketches(network, bank, settings, rng)
-    return student
-
-
-def _agreement(teacher: Run, student: Run, banks: Sequence[Bank]) -> tuple[float, int]:
-    rng, frames, same = seeded(0, "agreement"), teacher.settings.window_frames, []
+def _agreement(teacher: Run, student: Run, caches: Sequence[MelCache]) -> tuple[float | None, int]:
+    rng, frames, same = seeded(0, "agreement"), teacher.window_frames, []
     scorers = FloatScorer(teacher), FloatScorer(student)
-    for bank in filter(len, banks):
-        for window, label in views(bank, min(2 * len(bank), 100), frames, Augmenter("light"), rng):
-            if label != BACKGROUND_LABEL:
-                theirs, ours = (each.score(window).probabilities.argmax() for each in scorers)
-                same.append(bool(theirs == ours))
-    return 100 * sum(same) / max(1, len(same)), len(same)
+    augmenter = Augmenter(teacher.front_end, "light")
+    for cache in filter(len, (cache.sounds for cache in caches)):
+        for window, _ in sample_windows(cache, min(2 * len(cache), 100), frames, augmenter, rng):
+            theirs, ours = (each.score(window).probabilities.argmax() for each in scorers)
+            same.append(bool(theirs == ours))
+    return 100 * sum(same) / len(same) if same else None, len(same)
 
 
 def distill(
-    teacher: Run, out: Path, dataset: Dataset | None, unlabelled: Path | None, width: int | None
+    teacher: Run, out: Path, dataset: Dataset | None, unlabelled: Path | None, width: int
 ) -> Distilled:
-    width = width or teacher.newest_lead.shape.width
     with creating_run(out) as writer:
         clips = _newest_clips(teacher, dataset) if dataset else []
         # The student never sees a label, so any will do.
         paths = audio_files(unlabelled) if unlabelled else []
         others = [Clip(path, teacher.classes[0], "", "train") for path in paths]
-        real, extra = read_banks([clips, others], teacher.classes, writer.scratch)
-        material = _gather(teacher, real, extra)
-        say(f"Distilling {len(teacher.members)} networks into one CNN14 of width {width}.")
-        network = tutor(teacher, material.taught, Augmenter("strong", real), width)
-        student = _student_run(teacher, network, material.by_domain)
-        result = Distilled(width, *_agreement(teacher, student, material.kept_back))
+        real, extra = read_clips([clips, others], teacher.classes, teacher.front_end, writer.scratch)
+        older = replace(teacher, domains=teacher.domains[:-1]) if real else teacher
+        by_domain = replay_all(older, real, REPLAY_ROUNDS)
+        kept_back = {n: replay_validation(teacher, n, len(c)) for n, c in by_domain.items()}
+        if real:
+            by_domain[newest := teacher.domains[-1].name] = real
+            kept_back[newest] = validation_split(clips, teacher.settings.seed, VALIDATION_SHARE)
+        training = [by_domain[name].without(kept_back[name]) for name in reversed(by_domain)]
+        say(f"Distilling {len(teacher.networks)} networks into one CNN14 of width {width}.")
+        augmenter = Augmenter(teacher.front_end, recorded=real)
+        network = train_student(teacher, [*training, *filter(len, [extra])], augmenter, width)
+        student = _student_run(teacher, network, by_domain)
+        validation = [cache.subset(kept_back[name]) for name, cache in by_domain.items()]
+        result = Distilled(width, *_agreement(teacher, student, validation))
         save_run(student, writer)
     return result

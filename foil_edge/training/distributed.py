@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts, working as one. Without it, the team is this process."""
+"""The processes that `torchrun` starts, working as one. Without it, there is only this one."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -20,16 +20,16 @@ def rank() -> int:
 
 
 def is_first() -> bool:
-    """Like `rank() == 0`, but it also holds outside `teamwork`."""
+    """Like `rank() == 0`, but it also holds outside `process_group`."""
     return int(os.environ.get("RANK", 0)) == 0
 
 
-def team_size() -> int:
+def world_size() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
 @contextmanager
-def teamwork() -> Iterator[None]:
+def process_group() -> Iterator[None]:
     """Join the other processes, if `torchrun` started any. Only the first reports progress."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield
@@ -37,7 +37,7 @@ def teamwork() -> Iterator[None]:
     on_gpu = device().type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device())
-    # The others wait while the first fits the classifier, which can be long.
+    # One may wait long for another that reads audio or saves the run.
     distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=timedelta(days=1))
     try:
         if rank() == 0:
@@ -49,9 +49,9 @@ def teamwork() -> Iterator[None]:
         distributed.destroy_process_group()
 
 
-def from_first(compute: Callable[[], T]) -> T:
+def broadcast(compute: Callable[[], T]) -> T:
     """Compute in the first process, which alone has the run's folder, and give all the result."""
-    if team_size() == 1:
+    if world_size() == 1:
         return compute()
     box: list[Any] = [None]
     if rank() == 0:
@@ -65,10 +65,10 @@ def from_first(compute: Callable[[], T]) -> T:
     return box[0]
 
 
-def gathered(share: list[T]) -> list[T]:
-    """Every process's share of a list."""
-    if team_size() == 1:
+def all_gather(share: dict[int, T]) -> dict[int, T]:
+    """Every process's share of numbered results."""
+    if world_size() == 1:
         return share
-    shares: list[Any] = [None] * team_size()
+    shares: list[Any] = [None] * world_size()
     distributed.all_gather_object(shares, share)
-    return [item for each in shares for item in each]
+    return {number: item for each in shares for number, item in each.items()}

@@ -1,71 +1,94 @@
-"""Training the networks of a new expert."""
+"""Which networks a new expert has, and training them."""
 
 import copy
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import msgspec
 import torch
-from torch import nn
+from numpy.random import Generator
+from torch import Tensor, nn
 
 from foil_edge.training.data.augment import Augmenter
-from foil_edge.training.data.mel_cache import Bank
-from foil_edge.training.trainer import Course, fit
+from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.data.sampler import CropSampler
 from foil_edge.training.device import seeded
-from foil_edge.training.data.sampler import Lessons
-from foil_edge.training.models.backbone import Kind, Network, Shape
-from foil_edge.training.settings import Settings
+from foil_edge.training.models.backbone import Architecture, Backbone, Dimensions
+from foil_edge.training.models.registry import build
+from foil_edge.training.run import Run
+from foil_edge.training.settings import Method
+from foil_edge.training.trainer import Schedule, fit
 
-TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
+FINE_TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
+LABEL_SMOOTHING = 0.1
+
+
+def expert_plan(number: int, method: Method) -> dict[str, Architecture | None]:
+    """The networks of an expert, its primary first. None is one fine-tuned from the last primary.
+
+    A name says how a network is made, so systems that would make the same one share it.
+    """
+    if number == 1:
+        return {"E1-cnn14": "cnn14"}
+    plan: dict[str, Architecture | None] = {f"E{number}-tuned-{method.replay}": None}
+    if method.auxiliary != "none":
+        auxiliary: Architecture = method.auxiliary if number == 2 else "cnn14"
+        plan[f"E{number}-{auxiliary}"] = auxiliary
+    return plan
 
 
 def with_outputs(
-    network: Network, outputs: int, known: int = 0, multi_label: bool = False
-) -> Network:
+    network: Backbone, outputs: int, known: int = 0, multi_label: bool = False
+) -> Backbone:
     """A trainable copy with a new output layer, which keeps the first `known` classes."""
     result = copy.deepcopy(network).requires_grad_()
-    result.shape = msgspec.structs.replace(network.shape, outputs=outputs, multi_label=multi_label)
-    result.output = nn.Linear(network.shape.embedding_size, outputs)
+    result.dimensions = msgspec.structs.replace(
+        network.dimensions, outputs=outputs, multi_label=multi_label
+    )
+    result.output = nn.Linear(network.embedding_size, outputs)
     with torch.no_grad():
         result.output.weight[:known] = network.output.weight[:known]
         result.output.bias[:known] = network.output.bias[:known]
     return result
 
 
-class Workshop:
+class ExpertTrainer:
     """Trains networks on one domain. Each has an output a class, then one for background."""
 
-    def __init__(self, settings: Settings, bank: Bank, classes: int, progress: Path | None) -> None:
-        """Work in hand is saved in files whose names begin with `progress`."""
-        self._settings, self._bank, self._outputs = settings, bank, classes + 1
-        self._progress = progress
-        self._augmenter = Augmenter(settings.augmentation, bank)
+    def __init__(self, run: Run, clips: MelCache, classes: int, checkpoints: Path | None) -> None:
+        """Unfinished training is saved in files whose names begin with `checkpoints`."""
+        self._run, self._clips, self._outputs = run, clips, classes + 1
+        self._checkpoints = checkpoints
 
     def fit(
-        self, name: str, network: Network, replay: Sequence[Bank] = (), effort: float = 1.0
-    ) -> Network:
-        settings, sizes = self._settings, self._settings.sizes
-        steps = settings.steps(self._bank.windows_in(settings.window_frames).sum())
-        file = self._progress and self._progress.with_name(f"{self._progress.name}-{name}")
-        course = Course(
-            name,
-            max(1, round(effort * steps)),
-            sizes.batch,
-            effort * sizes.learning_rate,
-            settings.seed,
-            file,
+        self, name: str, network: Backbone, replay: Sequence[MelCache] = (), effort: float = 1.0
+    ) -> Backbone:
+        run, clips, prefix = self._run, self._clips, self._checkpoints
+        settings, sizes = run.settings, run.settings.sizes
+        augmenter = Augmenter(run.front_end, settings.augmentation, clips)
+        sampler = CropSampler([clips, *replay], augmenter, run.crop_frames)
+
+        def draw(count: int, rng: Generator) -> tuple[Tensor, Tensor]:
+            crops, labels = sampler.draw(count, rng)
+            targets = torch.full((count, self._outputs), LABEL_SMOOTHING / self._outputs)
+            targets[torch.arange(count), torch.tensor(labels)] += 1 - LABEL_SMOOTHING
+            return torch.from_numpy(crops), targets
+
+        steps = max(1, round(effort * settings.steps(clips.windows_in(run.window_frames).sum())))
+        file = prefix and prefix.with_name(f"{prefix.name}-{name}")
+        rate, network.dropout = effort * sizes.learning_rate, sizes.dropout
+        return fit(network, draw, Schedule(name, steps, sizes.batch, rate, settings.seed, file))
+
+    def from_scratch(self, name: str, architecture: Architecture) -> Backbone:
+        run = self._run
+        seeded(run.settings.seed, name)
+        front_end = run.primary().dimensions.front_end if run.domains else "panns"
+        width = run.settings.sizes.width
+        return self.fit(
+            name, build(Dimensions(architecture, width, self._outputs, front_end=front_end))
         )
-        network.dropout = sizes.dropout
-        lessons = Lessons([self._bank, *replay], self._augmenter, settings.crop_frames)
-        return fit(network, partial(lessons.labelled, self._outputs), course)
 
-    def from_scratch(self, name: str, kind: Kind) -> Network:
-        seeded(self._settings.seed, name)
-        return self.fit(name, Network(Shape(kind, self._settings.sizes.width, self._outputs)))
-
-    def fine_tuned(
-        self, name: str, earlier: Network, known: int, replay: Sequence[Bank]
-    ) -> Network:
-        seeded(self._settings.seed, name)
-        return self.fit(name, with_outputs(earlier, self._outputs, known), replay, TUNING)
+    def fine_tuned(self, name: str, replay: Sequence[MelCache]) -> Backbone:
+        seeded(self._run.settings.seed, name)
+        network = with_outputs(self._run.primary(), self._outputs, len(self._run.classes))
+        return self.fit(name, network, replay, FINE_TUNING)

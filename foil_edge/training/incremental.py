@@ -1,65 +1,155 @@
-"""Adding one domain to a run."""
+"""Adding one domain to a run. `foil_step` is the method, from top to bottom."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from foil_edge.training.data.mel_cache import BACKGROUND_LABEL
-from foil_edge.training.deciding import Lesson, decide
-from foil_edge.training.experts import Workshop
-from foil_edge.training.models.backbone import Kind
-from foil_edge.training.replay.schedule import recall_all
-from foil_edge.training.run import Member, Run, System
-from foil_edge.training.distributed import from_first
+import torch
 
-
-def _add_expert(run: Run, lesson: Lesson, known: int, progress: Path | None) -> None:
-    """Train each system's networks. A name stands for how one is made, so each is made once."""
-    number = len({member.expert for member in run.members.values()}) + 1
-    taught = lesson.bank.subset(lesson.taught)
-    workshop = Workshop(run.settings, taught, len(run.classes), progress)
-    for name, method in run.settings.systems.items():
-        lead = "E1-cnn14" if number == 1 else f"E{number}-tuned-{method.replay}"
-        if lead not in run.members:
-            if number == 1:
-                network = workshop.from_scratch(lead, "cnn14")
-            else:
-                earlier = run.lead(name, run.domains[-1].name)
-                replay = lesson.replay[method.replay] if method.replay != "none" else []
-                network = workshop.fine_tuned(lead, earlier, known, replay)
-            run.members[lead] = Member(lesson.name, network)
-        lesson.networks[name] = [lead]
-        if number > 1 and method.auxiliary != "none":
-            kind: Kind = method.auxiliary if number == 2 else "cnn14"
-            auxiliary = f"E{number}-{kind}"
-            if auxiliary not in run.members:
-                run.members[auxiliary] = Member(lesson.name, workshop.from_scratch(auxiliary, kind))
-            lesson.networks[name].append(auxiliary)
+from foil_edge.runtime.evaluation import Accuracy, accuracy
+from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.device import seeded
+from foil_edge.training.experts import ExpertTrainer, expert_plan
+from foil_edge.training.head.embeddings import Embeddings, embed, sample_evenly
+from foil_edge.training.head.feature_generation import completed
+from foil_edge.training.head.gate import with_gate
+from foil_edge.training.head.prototypes import fit_prototypes
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.replay.schedule import FULL_DOMAINS, replay_all, take_sketches
+from foil_edge.training.run import Domain, ExpertNetwork, FloatScorer, Run, Stage, System
 
 
-def learn_domain(run: Run, lesson: Lesson, classes: list[str], progress: Path | None = None) -> Run:
-    """The run with one more domain. `classes` are those of the run, and then any new ones."""
-    known = len(run.classes)
-    systems = {
-        name: run.systems.get(name) or (run.first_system if run.systems else System())
-        for name in run.settings.systems
-    }
-    # Copied, so that the caller's run stays as it is whatever happens here.
-    run = replace(
-        run,
-        members=dict(run.members),
-        systems={
-            name: System(dict(s.leads), list(s.stages), s.rows) for name, s in systems.items()
-        },
-        sketches=dict(run.sketches),
+@dataclass(frozen=True)
+class NewDomain:
+    name: str
+    clips: MelCache
+    classes: list[str]  # those of the run, and then any new ones
+    validation: list[int] = field(default_factory=list)  # clips that only the last classifier sees
+    checkpoints: Path | None = None  # the start of the names of files of unfinished training
+
+    @property
+    def training_clips(self) -> MelCache:
+        return self.clips.without(self.validation)
+
+
+class Step(NamedTuple):
+    networks: dict[str, ExpertNetwork]  # the run's, and the new ones
+    system: System
+    before_validation: Stage  # the classifier as it is without the validation clips
+
+
+def embeddings_of(
+    run: Run, networks: Sequence[Backbone], caches: Sequence[MelCache], count: int, *purpose: str
+) -> Embeddings:
+    if not (caches := list(filter(len, caches))):
+        return Embeddings()
+    rng, strength = seeded(run.settings.seed, *purpose), run.settings.augmentation
+    windows, count = sample_evenly(caches, count, run.window_frames, strength, rng)
+    return embed(networks, windows, count, "embedding windows")
+
+
+def foil_step(run: Run, new: NewDomain) -> Step:
+    """Learn a domain with the run's method, from no audio but its own."""
+    system, method, sizes = run.system, run.method, run.settings.sizes
+    clips, networks, old = new.training_clips, dict(run.networks), run.system.embeddings
+    number = len({networks[name].expert for name in system.networks}) + 1
+    plan = expert_plan(number, method) if clips.sounds else {}
+
+    # 1. Replay the old domains. A linear head has no stored embeddings, so it always needs that.
+    lacks_embeddings = bool(plan) and run.head_kind == "linear"
+    is_untrained = bool(plan) and next(iter(plan)) not in networks
+    wants_replay = lacks_embeddings or (is_untrained and method.replay != "none")
+    replay = list(replay_all(run, clips).values()) if wants_replay else []
+
+    # 2. Train the expert: a network fine-tuned on the clips and replay, and one from scratch.
+    trainer = ExpertTrainer(run, clips, len(new.classes), new.checkpoints)
+    for name, architecture in plan.items():
+        if name in networks:
+            continue
+        if architecture:
+            network = trainer.from_scratch(name, architecture)
+        else:
+            network = trainer.fine_tuned(name, replay if method.replay != "none" else [])
+        networks[name] = ExpertNetwork(new.name, network)
+    names = [*system.networks, *plan]
+    backbones = [networks[name].network for name in names]
+    older, added = backbones[: len(system.networks)], backbones[len(system.networks) :]
+
+    # 3. Embed the clips with every network. Replay of sketches shows how the new networks really
+    #    answer to the old domains, mistakes included.
+    if lacks_embeddings:
+        old += embeddings_of(run, older, replay, sizes.rows, "first expert")
+    trained = embeddings_of(run, backbones, [clips], sizes.rows, new.name, "training")
+    count = round(sizes.rows * len(new.validation) / len(clips))
+    validation = embeddings_of(
+        run, backbones, [new.clips.subset(new.validation)], count, new.name, "validation"
     )
-    has_sounds = bool((lesson.bank.labels != BACKGROUND_LABEL).any())
-    for name, method in run.settings.systems.items():
-        # A lone network has no rows, so replay supplies them whatever the method.
-        needed = has_sounds and (method.replay != "none" or run.lone_network)
-        if needed and method.replay not in lesson.replay:
-            banks = recall_all(run, name, lesson.bank.subset(lesson.taught))
-            lesson.replay[method.replay] = list(banks.values())
-    was_lone, run.classes = run.lone_network is not None, classes
-    if has_sounds:
-        _add_expert(run, lesson, known, progress)
-    return from_first(lambda: decide(run, lesson, was_lone))
+    seen = trained
+    if method.replay == "sketch":
+        count = sizes.rows * min(len(replay), FULL_DOMAINS) * 2 // 3
+        seen += embeddings_of(run, backbones, replay, count, new.name, "replay")
+
+    # 4. Generate the new networks' part of the old embeddings.
+    seeded(run.settings.seed, new.name, "classifier")
+    added_sizes = [network.embedding_size for network in added]
+    old = completed(old, seen, added_sizes, method.features, sizes)
+
+    # 5. Fit the prototypes, on all domains. Background alone changes no class.
+    def stage(new_embeddings: Embeddings) -> Stage:
+        if not plan:
+            return replace(system.stages[-1], domain=new.name)
+        examples = (new_embeddings if method.features == "none" else old + new_embeddings).sounds
+        earlier = system.stages[-1].weights if system.stages else torch.empty(0, 0)
+        smoothed, classes = method.replay == "sketch", len(new.classes)
+        weights = fit_prototypes(examples, classes, sizes.classifier_epochs, smoothed, earlier)
+        return Stage(new.name, names, weights)
+
+    first = stage(seen)
+    last = stage(seen + validation) if validation else first
+    kept = old + trained + validation
+    primary = next(iter(plan)) if plan else system.primaries[run.domains[-1].name]
+    extended = System(
+        system.name,
+        system.primaries | {new.name: primary},
+        [*system.stages, last],
+        replace(kept, values=kept.values.half().float()),
+    )
+    return Step(networks, extended, first)
+
+
+def _accuracy(run: Run, clips: MelCache) -> Accuracy:
+    """On one plain window of each clip."""
+    rng, scorer = seeded(run.settings.seed, "validation"), FloatScorer(run)
+    windows = (clips.window(index, run.window_frames, rng) for index in range(len(clips)))
+    chosen = [int(scorer.score(window).probabilities.argmax()) for window in windows]
+    return accuracy(clips.labels.tolist(), chosen)
+
+
+def add_domain(run: Run, new: NewDomain) -> Run:
+    """The run with one more domain."""
+    networks, steps = run.networks, []
+    for system in run.systems:
+        steps.append(foil_step(replace(run, systems=[system], networks=networks), new))
+        networks = steps[-1].networks
+    labels = sorted(set(new.clips.labels.tolist()))
+    domain = Domain(new.name, labels, len(new.clips))
+    grown = replace(
+        run,
+        systems=[step.system for step in steps],
+        classes=new.classes,
+        domains=[*run.domains, domain],
+        networks=networks,
+    )
+    grown = with_gate(grown)
+    if new.validation:
+        trial = grown.with_stages({step.system.name: step.before_validation for step in steps})
+        score = _accuracy(trial, new.clips.subset(new.validation))
+        grown = replace(
+            grown, domains=[*run.domains, Domain(new.name, labels, len(new.clips), score)]
+        )
+    if run.method.replay == "sketch":
+        rng = seeded(run.settings.seed, new.name, "sketches")
+        sketches = take_sketches(grown, grown.primary(), new.clips, rng)
+        grown = replace(grown, sketches=run.sketches | {new.name: sketches})
+    return grown

@@ -1,152 +1,221 @@
-"""A run in memory: the frozen experts, what is remembered of each domain, and the classifier."""
+"""A run in memory: the frozen experts, what is kept of each domain, and the classifier."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import msgspec
 import torch
 from torch import Tensor
 
-from foil_edge.audio.frontend import Floats
-from foil_edge.runtime.head import Head, Verdict
-from foil_edge.training.data.mel_cache import BACKGROUND_LABEL
+from foil_edge.audio.frontend import PANNS, Floats, FrontEnd
+from foil_edge.runtime.head import Head, Prediction
 from foil_edge.training.device import device
-from foil_edge.training.models.backbone import Network
-from foil_edge.training.replay.inversion import Sketches
-from foil_edge.training.settings import Settings
+from foil_edge.training.head.embeddings import Embeddings
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.replay.sketches import Sketches
+from foil_edge.training.settings import Method, Settings
+
+Origin = Literal["scratch", "checkpoint", "student"]  # where the first network came from
+# Cosine prototypes over all the embeddings, or the first network's own output layer.
+HeadKind = Literal["prototypes", "linear"]
 
 
 class Domain(msgspec.Struct, frozen=True):
     name: str
-    labels: list[int]  # the classes that it taught, by index; -1 is background
+    labels: list[int]  # the classes that it taught, by index; a negative one is background
     clips: int
     held_out_accuracy: dict[str, float] | None = None  # micro and macro, in percent
+    imported: bool = False  # it came as a checkpoint, with no clips
+
+    @property
+    def class_labels(self) -> list[int]:
+        return [label for label in self.labels if label >= 0]
 
 
 @dataclass(frozen=True)
-class Member:
+class ExpertNetwork:
     """A frozen network, and the expert that it belongs to."""
 
     expert: str
-    network: Network
+    network: Backbone
 
 
 @dataclass(frozen=True)
 class Stage:
-    """A system's classifier as it stood after one domain."""
+    """The classifier as it stood after one domain."""
 
     domain: str
     networks: list[str]
-    prototypes: Tensor  # (classes so far, those networks' embeddings)
+    weights: Tensor  # (classes so far, those networks' embeddings)
+    head: HeadKind = "prototypes"
 
 
-@dataclass
+@dataclass(frozen=True)
 class System:
-    leads: dict[str, str] = field(default_factory=dict)  # domain -> the network that replays it
+    """What one method has learned. An ensemble has several, which share networks."""
+
+    name: str
+    # By domain: the network that replays it, and that the next domain's is fine-tuned from.
+    primaries: dict[str, str] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list)
-    rows: Tensor = field(default_factory=lambda: torch.empty(0, 0))  # (rows, embeddings)
+    embeddings: Embeddings = field(default_factory=Embeddings)
 
     @property
     def networks(self) -> list[str]:
         return self.stages[-1].networks if self.stages else []
 
 
-@dataclass
+@dataclass(frozen=True)
 class Run:
     settings: Settings
+    systems: list[System]
+    origin: Origin = "scratch"
     classes: list[str] = field(default_factory=list)
     domains: list[Domain] = field(default_factory=list)
-    members: dict[str, Member] = field(default_factory=dict)
-    systems: dict[str, System] = field(default_factory=dict)
-    labels: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.int64))  # of the rows
+    networks: dict[str, ExpertNetwork] = field(default_factory=dict)
     sketches: dict[str, Sketches] = field(default_factory=dict)  # by domain
-    gate: Tensor = field(default_factory=lambda: torch.empty(0, 0))  # over the first system
+    gate: Tensor = field(default_factory=lambda: torch.empty(0, 0))  # over all the embeddings
     thresholds: list[float] = field(default_factory=list)
+    fingerprints: list[str] = field(default_factory=list)  # of its earlier states, oldest first
+
+    @classmethod
+    def empty(cls, settings: Settings) -> "Run":
+        return cls(settings, list(map(System, settings.systems)))
+
+    @classmethod
+    def of_network(
+        cls,
+        settings: Settings,
+        origin: Origin,
+        classes: list[str],
+        domains: list[Domain],
+        first: ExpertNetwork,
+    ) -> "Run":
+        """One network that classifies by its own output layer. It has no gate yet."""
+        name = f"E1-{first.network.dimensions.architecture}"
+        weights = first.network.output.weight[: len(classes)].detach().cpu()
+        stages = [Stage(domains[-1].name, [name], weights, "linear")]
+        primaries = {domain.name: name for domain in domains}
+        systems = [System(each, primaries, stages) for each in settings.systems]
+        thresholds = [0.5] * len(classes)
+        return cls(settings, systems, origin, classes, domains, {name: first}, thresholds=thresholds)
+
+    @property
+    def system(self) -> System:
+        """The only one, or the first of an ensemble."""
+        return self.systems[0]
+
+    @property
+    def method(self) -> Method:
+        return self.settings.systems[self.system.name]
+
+    @property
+    def backbones(self) -> dict[str, Backbone]:
+        return {name: each.network for name, each in self.networks.items()}
+
+    @property
+    def front_end(self) -> FrontEnd:
+        """All of a run's networks take the first one's."""
+        return next((network.front_end for network in self.backbones.values()), PANNS)
 
     @property
     def window_s(self) -> float:
         return self.settings.window_s
 
     @property
-    def first_system(self) -> System:
-        return next(iter(self.systems.values()))
-
-    def lead(self, system: str, domain: str) -> Network:
-        """The network that replays a domain, and that the next domain's is fine-tuned from."""
-        return self.members[self.systems[system].leads[domain]].network
+    def window_frames(self) -> int:
+        return self.front_end.window_frames(self.window_s)
 
     @property
-    def newest_lead(self) -> Network:
-        """The network that has been fine-tuned on every domain."""
-        return self.lead(next(iter(self.systems)), self.domains[-1].name)
+    def crop_frames(self) -> int:
+        return min(self.settings.sizes.crop_frames, self.window_frames)
 
     @property
-    def lone_network(self) -> Network | None:
-        """The network of an imported or distilled run, whose own output layer is the classifier."""
-        has_rows = (self.labels != BACKGROUND_LABEL).any()
-        return None if has_rows or not self.members else next(iter(self.members.values())).network
+    def head_kind(self) -> HeadKind:
+        return self.system.stages[-1].head if self.system.stages else "prototypes"
+
+    def primary(self, domain: str | None = None) -> Backbone:
+        """By default that of the newest domain, which has been fine-tuned on all."""
+        return self.backbones[self.system.primaries[domain or self.domains[-1].name]]
+
+    def with_settings(self, settings: Settings) -> "Run":
+        """Systems that are new to it go on from its first."""
+        known = {system.name: system for system in self.systems}
+        systems = [known.get(name) or replace(self.system, name=name) for name in settings.systems]
+        return replace(self, settings=settings, systems=systems)
+
+    def with_stages(self, stages: Mapping[str, Stage]) -> "Run":
+        """With only these systems, and these classifiers in place of their newest."""
+        count = len(next(iter(stages.values())).weights)
+        systems = [replace(s, stages=[stages[s.name]]) for s in self.systems if s.name in stages]
+        return replace(
+            self, systems=systems, classes=self.classes[:count], thresholds=self.thresholds[:count]
+        )
+
+    def history(self, names: Sequence[str] = ()) -> list["Run"]:
+        """The run as it classified after each stage, with today's gate. `names` picks systems."""
+        systems = [system for system in self.systems if not names or system.name in names]
+        return [
+            self.with_stages({system.name: system.stages[number] for system in systems})
+            for number in range(len(self.system.stages))
+        ]
+
+    def without_classes(self) -> "Run":
+        """An imported network as a pretrained expert, ready for other classes than its own."""
+        systems = [
+            replace(system, stages=[replace(s, weights=s.weights[:0]) for s in system.stages])
+            for system in self.systems
+        ]
+        domains = [msgspec.structs.replace(self.domains[0], labels=[]), *self.domains[1:]]
+        return replace(self, systems=systems, classes=[], thresholds=[], domains=domains)
 
     @property
     def head(self) -> Head:
-        if network := self.lone_network:
-            bias = network.output.bias[: len(self.classes)].tolist()
-            return Head(self.classes, self.thresholds, 1, network.shape.multi_label, bias)
-        return Head(self.classes, self.thresholds, len(self.systems))
+        if self.head_kind == "prototypes":
+            return Head(self.classes, self.thresholds, len(self.systems))
+        first = self.backbones[self.system.networks[0]]
+        bias = first.output.bias[: len(self.classes)].tolist()
+        return Head(self.classes, self.thresholds, 1, first.dimensions.multi_label, bias)
 
     def widened(self, matrix: Tensor, networks: Sequence[str]) -> Tensor:
         """A matrix over some networks' embeddings, with zeros for those of the others."""
-        sizes = {name: member.network.shape.embedding_size for name, member in self.members.items()}
-        parts = dict(
-            zip(networks, matrix.split([sizes[name] for name in networks], 1), strict=True)
-        )
+        sizes = {name: network.embedding_size for name, network in self.backbones.items()}
+        parts = dict(zip(networks, matrix.split([sizes[n] for n in networks], 1), strict=True))
         return torch.cat(
             [parts.get(name, torch.zeros(len(matrix), size)) for name, size in sizes.items()], 1
         )
 
-    def classifier(self) -> Tensor:
-        """The one matrix that `Head` describes: (outputs, every network's embedding)."""
-        systems = list(self.systems.values())[: self.head.members]
-        parts = [self.widened(system.stages[-1].prototypes, system.networks) for system in systems]
-        return torch.cat([*parts, self.widened(self.gate, self.first_system.networks)])
+    def head_weights(self) -> list[Tensor]:
+        """A matrix for each of the head's parts: (its outputs, every network's embedding)."""
+        stages = [system.stages[-1] for system in self.systems[: self.head.ensemble_size]]
+        classes = torch.cat([self.widened(stage.weights, stage.networks) for stage in stages])
+        weights = {"classes": classes, "gate": self.gate}
+        return [weights[part] for part in self.head.parts]
 
     def fingerprint(self) -> str:
-        """The classifier is fitted last, on all the networks, so any change shows in it."""
-        return hashlib.sha256(self.classifier().numpy().tobytes()).hexdigest()
-
-
-def on_device(run: Run) -> Run:
-    """For a run that came from another process, and so from another device."""
-    for member in run.members.values():
-        member.network.to(device())
-    return run
-
-
-def lone_run(settings: Settings, classes: list[str], domains: list[Domain], member: Member) -> Run:
-    """A run of one network that classifies by its own output layer. It still needs its gate."""
-    name, weight = "E1-cnn14", member.network.output.weight[: len(classes)].detach().cpu()
-    stages = [Stage(domains[-1].name, [name], weight)]
-    systems = {
-        each: System({d.name: name for d in domains}, list(stages)) for each in settings.systems
-    }
-    return Run(settings, classes, domains, {name: member}, systems, thresholds=[0.5] * len(classes))
+        """The head is fitted last, on all the networks, so any change shows in it."""
+        return hashlib.sha256(torch.cat(self.head_weights()).numpy().tobytes()).hexdigest()
 
 
 class FloatScorer:
     """Runs a run as a model would be run, but in float32."""
 
     def __init__(self, run: Run) -> None:
-        self.head, self.window_s = run.head, run.window_s
-        self._networks = [member.network for member in run.members.values()]
-        self._matrix = run.classifier()
+        self.head, self.front_end, self.window_s = run.head, run.front_end, run.window_s
+        self._networks, self._matrix = list(run.backbones.values()), torch.cat(run.head_weights())
 
     @torch.no_grad()
     def embed(self, window: Floats) -> list[Floats]:
         x = torch.from_numpy(window)[None].to(device())
         return [network(x)[0].cpu().numpy() for network in self._networks]
 
-    def judge(self, embeddings: list[Floats]) -> Verdict:
-        return self.head.judge(embeddings, lambda z: (torch.from_numpy(z) @ self._matrix.T).numpy())
+    def logits(self, concatenated: Floats) -> Floats:
+        return (torch.from_numpy(concatenated) @ self._matrix.T).numpy()
 
-    def score(self, window: Floats) -> Verdict:
-        return self.judge(self.embed(window))
+    def predict(self, embeddings: Sequence[Floats]) -> Prediction:
+        return self.head.predict(embeddings, self.logits)
+
+    def score(self, window: Floats) -> Prediction:
+        return self.predict(self.embed(window))

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import safetensors
@@ -14,40 +15,65 @@ from foil_edge.errors import FoilError
 from foil_edge.storage.files import File, checked
 from foil_edge.storage.formats import Format, Versioned
 from foil_edge.storage.writing import Writer, writing
-from foil_edge.training.models.backbone import Network, Shape, frozen
-from foil_edge.training.replay.inversion import Sketches
-from foil_edge.training.run import Domain, Member, Run, Stage, System
+from foil_edge.training.head.embeddings import Embeddings
+from foil_edge.training.models.backbone import Dimensions, frozen
+from foil_edge.training.models.registry import build
+from foil_edge.training.replay.sketches import Sketches
+from foil_edge.training.run import Domain, ExpertNetwork, HeadKind, Origin, Run, Stage, System
 from foil_edge.training.settings import Settings
 from foil_edge.training.tensor_io import from_bytes, to_bytes
 
 
-class NetworkEntry(msgspec.Struct, frozen=True):
+class StoredNetwork(msgspec.Struct, frozen=True):
     expert: str
-    shape: Shape
+    dimensions: Dimensions = msgspec.field(name="shape")
     file: File
 
 
-class StageEntry(msgspec.Struct, frozen=True):
+class StoredStage(msgspec.Struct, frozen=True):
     domain: str
     networks: list[str]
+    head: HeadKind
 
 
-class SystemEntry(msgspec.Struct, frozen=True):
-    leads: dict[str, str]
-    stages: list[StageEntry]
+class StoredSystem(msgspec.Struct, frozen=True):
+    primaries: dict[str, str] = msgspec.field(name="leads")
+    stages: list[StoredStage]
 
 
 class RunManifest(Versioned, kw_only=True):
+    origin: Origin
     settings: Settings
     classes: list[str]
     thresholds: list[float]
     domains: list[Domain]
-    networks: dict[str, NetworkEntry]
-    systems: dict[str, SystemEntry]
-    memory: File  # rows, sketches, prototypes and the gate
+    networks: dict[str, StoredNetwork]
+    systems: dict[str, StoredSystem]
+    memory: File  # embeddings, sketches, prototypes and the gate
+    fingerprints: list[str] = []  # the last is that of the run as it is
 
 
-RUN_FORMAT = Format("run", 1, RunManifest, "foil-edge train")
+def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 did not say where a run came from, or what its head was."""
+    domains, first = run["domains"], next(iter(run["networks"].values()))
+    first_stage = next(iter(run["systems"].values()))["stages"][0]
+    taught = domains[: [domain["name"] for domain in domains].index(first_stage["domain"]) + 1]
+    classes = {label for domain in taught for label in domain["labels"] if label >= 0}
+    # A network that was trained on a domain named "student" has an output for background too.
+    is_student = first["expert"] == "student" and first["shape"]["outputs"] != len(classes) + 1
+    origin = "student" if is_student else "scratch" if domains[0]["clips"] else "checkpoint"
+    for domain in taught:
+        domain["imported"] = not domain["clips"]
+        if is_student:
+            domain["held_out_accuracy"] = None  # it was the teacher's
+    for system in run["systems"].values():
+        for stage in system["stages"]:
+            is_linear = origin != "scratch" and len(stage["networks"]) == 1
+            stage["head"] = "linear" if is_linear else "prototypes"
+    return run | {"origin": origin}
+
+
+RUN_FORMAT = Format("run", 2, RunManifest, "foil-edge train", {1: _from_format_1})
 
 
 @contextmanager
@@ -59,6 +85,45 @@ def creating_run(folder: Path) -> Iterator[Writer]:
         yield writer
 
 
+def save_run(run: Run, writer: Writer) -> Run:
+    """Return the run as it is stored, with its fingerprint noted."""
+    run = replace(run, fingerprints=list(dict.fromkeys([*run.fingerprints, run.fingerprint()])))
+    memory = {"labels": run.system.embeddings.labels, "gate": run.gate}
+    for system in run.systems:
+        memory[f"rows/{system.name}"] = system.embeddings.values
+        memory |= {f"prototypes/{system.name}/{s.domain}": s.weights for s in system.stages}
+    for domain, sketches in run.sketches.items():
+        memory |= {f"sketch_{k}/{domain}": torch.as_tensor(v) for k, v in vars(sketches).items()}
+    networks = {
+        name: StoredNetwork(
+            each.expert,
+            each.network.dimensions,
+            writer.add(name, "safetensors", to_bytes(each.network.state_dict())),
+        )
+        for name, each in run.networks.items()
+    }
+    systems = {
+        system.name: StoredSystem(
+            system.primaries, [StoredStage(s.domain, s.networks, s.head) for s in system.stages]
+        )
+        for system in run.systems
+    }
+    manifest = RunManifest(
+        version=RUN_FORMAT.version,
+        origin=run.origin,
+        settings=run.settings,
+        classes=run.classes,
+        thresholds=run.thresholds,
+        domains=run.domains,
+        networks=networks,
+        systems=systems,
+        memory=writer.add("memory", "safetensors", to_bytes(memory)),
+        fingerprints=run.fingerprints,
+    )
+    writer.publish(manifest)
+    return run
+
+
 def _decode(folder: Path, file: File) -> dict[str, Tensor]:
     try:
         return from_bytes(checked(folder, file).read_bytes())
@@ -66,64 +131,25 @@ def _decode(folder: Path, file: File) -> dict[str, Tensor]:
         raise FoilError(f"{folder} is damaged: {file.name}: {error}") from None
 
 
-def save_run(run: Run, writer: Writer) -> None:
-    memory = {"labels": run.labels, "gate": run.gate}
-    for name, system in run.systems.items():
-        memory[f"rows/{name}"] = system.rows
-        memory |= {f"prototypes/{name}/{stage.domain}": stage.prototypes for stage in system.stages}
-    for domain, sketches in run.sketches.items():
-        memory |= {
-            f"sketch_{part}/{domain}": torch.as_tensor(value)
-            for part, value in vars(sketches).items()
-        }
-    networks = {
-        name: NetworkEntry(
-            member.expert,
-            member.network.shape,
-            writer.add(name, "safetensors", to_bytes(member.network.state_dict())),
-        )
-        for name, member in run.members.items()
-    }
-    systems = {
-        name: SystemEntry(
-            system.leads, [StageEntry(stage.domain, stage.networks) for stage in system.stages]
-        )
-        for name, system in run.systems.items()
-    }
-    writer.publish(
-        RunManifest(
-            version=RUN_FORMAT.version,
-            settings=run.settings,
-            classes=run.classes,
-            thresholds=run.thresholds,
-            domains=run.domains,
-            networks=networks,
-            systems=systems,
-            memory=writer.add("memory", "safetensors", to_bytes(memory)),
-        )
-    )
-
-
-def _load_member(folder: Path, entry: NetworkEntry) -> Member:
+def _load_network(folder: Path, stored: StoredNetwork) -> ExpertNetwork:
     with torch.device("meta"):
-        network = Network(entry.shape)
-    network.load_state_dict(_decode(folder, entry.file), assign=True)
-    return Member(entry.expert, frozen(network))
+        network = build(stored.dimensions)
+    network.load_state_dict(_decode(folder, stored.file), assign=True)
+    return ExpertNetwork(stored.expert, frozen(network))
 
 
 def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
-    labels, lengths, values, frames = (
-        memory[f"sketch_{part.name}/{domain}"] for part in fields(Sketches)
-    )
+    labels, lengths, values, frames = (memory[f"sketch_{f.name}/{domain}"] for f in fields(Sketches))
     return Sketches(labels, lengths, values, int(frames))
 
 
-def _load_system(memory: dict[str, Tensor], name: str, entry: SystemEntry) -> System:
+def _load_system(memory: dict[str, Tensor], name: str, stored: StoredSystem) -> System:
     stages = [
-        Stage(stage.domain, stage.networks, memory[f"prototypes/{name}/{stage.domain}"])
-        for stage in entry.stages
+        Stage(stage.domain, stage.networks, memory[f"prototypes/{name}/{stage.domain}"], stage.head)
+        for stage in stored.stages
     ]
-    return System(entry.leads, stages, memory[f"rows/{name}"])
+    embeddings = Embeddings(memory[f"rows/{name}"], memory["labels"])
+    return System(name, stored.primaries, stages, embeddings)
 
 
 def load_run(folder: Path) -> Run:
@@ -131,17 +157,22 @@ def load_run(folder: Path) -> Run:
     memory = _decode(folder, manifest.memory)
     sketched = [d.name for d in manifest.domains if f"sketch_values/{d.name}" in memory]
     try:
-        return Run(
+        run = Run(
             manifest.settings,
+            [_load_system(memory, name, stored) for name, stored in manifest.systems.items()],
+            manifest.origin,
             manifest.classes,
             manifest.domains,
-            {name: _load_member(folder, entry) for name, entry in manifest.networks.items()},
-            {name: _load_system(memory, name, entry) for name, entry in manifest.systems.items()},
-            memory["labels"],
+            {name: _load_network(folder, stored) for name, stored in manifest.networks.items()},
             {name: _load_sketches(memory, name) for name in sketched},
             memory["gate"],
             manifest.thresholds,
+            manifest.fingerprints,
         )
+        if manifest.version == 1:  # its gate was over the first system's networks alone
+            run = replace(run, gate=run.widened(run.gate, run.system.networks))
+            return replace(run, fingerprints=[run.fingerprint()])
+        return run
     except (KeyError, RuntimeError) as error:
         raise FoilError(
             f"{folder} is damaged: its manifest and its files disagree: {error}"

@@ -8,8 +8,10 @@ from msgspec import Meta, Struct
 
 from foil_edge.config import read_toml
 from foil_edge.errors import FoilError
-from foil_edge.runtime.timing import DEFAULT_WINDOW_S, check_window, window_frames
+from foil_edge.runtime.timing import DEFAULT_WINDOW_S, check_window
 from foil_edge.training.data.augment import Strength
+from foil_edge.training.models.backbone import Dimensions
+from foil_edge.training.models.registry import build
 
 Count = Annotated[int, Meta(ge=1, le=10_000_000)]
 Rate = Annotated[float, Meta(gt=0, le=1)]
@@ -26,7 +28,7 @@ class Sizes(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     dropout: Annotated[float, Meta(ge=0, lt=1)]
     replay_examples: Count  # a domain
     replay_steps: Count
-    rows: Count  # a domain
+    rows: Count  # embeddings stored of a domain
     mlp_hidden: Annotated[int, Meta(ge=1, le=65_536)]
     mlp_epochs: Count
     classifier_epochs: Count
@@ -85,14 +87,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     sizes: Sizes
     systems: dict[str, Method]
 
-    @property
-    def window_frames(self) -> int:
-        return window_frames(self.window_s)
-
-    @property
-    def crop_frames(self) -> int:
-        return min(self.sizes.crop_frames, self.window_frames)
-
     def steps(self, windows: float) -> int:
         """How long a network trains from scratch on that many windows of sound."""
         sizes = self.sizes
@@ -145,7 +139,7 @@ def resolve(choices: Choices, earlier: Settings | None = None) -> Settings:
         augmentation = "strong" if recipe == DEFAULT_RECIPE else "light"
     window_s = earlier.window_s if earlier else DEFAULT_WINDOW_S
     if choices.window is not None:
-        check_window(window_s := choices.window)
+        check_window(window_s := choices.window, build(Dimensions("cnn14", 1, 1)).stride_s)
     return Settings(
         preset=preset,
         recipe=recipe,

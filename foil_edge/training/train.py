@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
@@ -12,40 +12,40 @@ from foil_edge.console import say
 from foil_edge.data.dataset import BACKGROUND, Clip, Dataset
 from foil_edge.data.entries import MAX_DOMAINS
 from foil_edge.data.labels import match_name
+from foil_edge.data.summary import describe_classes
 from foil_edge.errors import FoilError
 from foil_edge.storage.writing import Writer, writing
-from foil_edge.training.deciding import Lesson
 from foil_edge.training.data.loading import (
     extend_classes,
     fingerprint,
-    hold_out,
-    read_banks,
-    remark_on_single_clips,
+    read_clips,
+    validation_split,
 )
-from foil_edge.training.incremental import learn_domain
-from foil_edge.training.run import Run, System, on_device
-from foil_edge.training.settings import Choices, resolve
+from foil_edge.training.distributed import broadcast, process_group
+from foil_edge.training.incremental import NewDomain, add_domain
+from foil_edge.training.models.backbone import frozen
+from foil_edge.training.run import Run
 from foil_edge.training.run_io import RUN_FORMAT, load_run, save_run
-from foil_edge.training.distributed import from_first, teamwork
+from foil_edge.training.settings import Choices, resolve
 
 
 def _open(folder: Path, start_from: Path | None, choices: Choices) -> Run:
     if start_from and RUN_FORMAT.holds(folder):
         theirs, ours = (RUN_FORMAT.read(each).networks for each in (start_from, folder))
-        if any(ours.get(name) != entry for name, entry in theirs.items()):
+        if any(ours.get(name) != stored for name, stored in theirs.items()):
             raise FoilError(
                 f"{folder} holds a run that did not start from {start_from}. Name another."
             )
     source = folder if RUN_FORMAT.holds(folder) else start_from
     if source is None:
-        return Run(resolve(choices))
+        return Run.empty(resolve(choices))
     run = load_run(source)
     settings = resolve(choices, run.settings)
     if settings.window_s != run.window_s:
         raise FoilError(f"The run's window is {run.window_s:g} s, and it cannot change.")
-    if settings.systems != run.settings.systems and not run.lone_network:
+    if settings.systems != run.settings.systems and run.head_kind != "linear":
         raise FoilError(f"The run's recipe is {run.settings.recipe}, and its method cannot change.")
-    return replace(run, settings=settings)
+    return run.with_settings(settings)
 
 
 def _new_domains(run: Run, dataset: Dataset) -> list[list[Clip]]:
@@ -73,60 +73,53 @@ def _a_class_first(groups: list[list[Clip]]) -> list[list[Clip]]:
 
 def _as_pretrained(run: Run, clips: Sequence[Clip]) -> Run:
     """An imported run lets go of its classes when they are not the user's."""
-    network, labels = run.lone_network, {clip.label for clip in clips} - {BACKGROUND}
-    if network is None or run.domains[0].clips or not labels:
+    labels = {clip.label for clip in clips} - {BACKGROUND}
+    if run.head_kind != "linear" or not run.domains[0].imported or not labels:
         return run
-    if not network.shape.multi_label and any(match_name(label, run.classes) for label in labels):
+    if not run.head.multi_label and any(match_name(label, run.classes) for label in labels):
         return run
     say("The checkpoint serves as a pretrained expert: your classes take the place of its own.")
-    first = msgspec.structs.replace(run.domains[0], labels=[])
-    systems = {
-        name: System(
-            s.leads, [replace(stage, prototypes=stage.prototypes[:0]) for stage in s.stages], s.rows
-        )
-        for name, s in run.systems.items()
-    }
-    return replace(run, classes=[], domains=[first, *run.domains[1:]], systems=systems)
+    return run.without_classes()
 
 
-def _progress_prefix(writer: Writer, run: Run, clips: Sequence[Clip], held_out: list[int]) -> Path:
-    """Work in hand is resumed only if the run, the settings and the clips are the same."""
-    identity = msgspec.json.encode(
-        [run.settings, run.classes, run.domains, run.thresholds, fingerprint(clips), held_out]
-    )
-    return writer.scratch / hashlib.sha256(identity).hexdigest()[:16]
+def _checkpoints(writer: Writer, run: Run, clips: Sequence[Clip], validation: list[int]) -> Path:
+    """Unfinished training is resumed only if the run, the settings and the clips are the same."""
+    identity = [run.settings, run.classes, run.fingerprints, fingerprint(clips), validation]
+    return writer.scratch / hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:16]
 
 
 def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | None = None) -> Run:
     """The run is saved after each domain."""
-    with teamwork(), ExitStack() as stack:
-        writers: list[Writer] = []
+    with process_group(), ExitStack() as stack:
+        writer: Writer | None = None  # only the first process has one
 
         def begin() -> Run:
-            writers.append(stack.enter_context(writing(RUN_FORMAT, folder)))
+            nonlocal writer
+            writer = stack.enter_context(writing(RUN_FORMAT, folder))
             return _open(folder, start_from, choices)
 
-        run = on_device(from_first(begin))
+        run = broadcast(begin)
+        for network in run.backbones.values():
+            frozen(network)  # it may have come from another process's device
         groups = _new_domains(run, dataset)
         run = _as_pretrained(run, [clip for clips in groups for clip in clips])
         if not run.classes:
             groups = _a_class_first(groups)
         elif not groups:
             say("There is nothing new to learn.")
-            return run
-        classes = [run.classes]
-        for clips in groups:
-            remark_on_single_clips(clips)
-            classes.append(extend_classes(classes[-1], clips))
-        banks = read_banks(groups, classes[-1], writers[0].scratch if writers else None)
-        for clips, bank, known in zip(groups, banks, classes[1:], strict=True):
+            return save_run(run, writer) if writer and not RUN_FORMAT.holds(folder) else run
+        classes = list(accumulate(groups, extend_classes, initial=run.classes))
+        for clips, known in zip(groups, classes, strict=False):
+            say("\n".join(describe_classes(clips, known)))
+        caches = read_clips(groups, classes[-1], run.front_end, writer and writer.scratch)
+        for clips, cache, known in zip(groups, caches, classes[1:], strict=True):
             name = clips[0].domain
             say(f"Learning {name} from {len(clips)} clips.")
-            held_out = [] if dataset.has_test_split else hold_out(clips, run.settings.seed)
-            progress = _progress_prefix(writers[0], run, clips, held_out) if writers else None
-            run = on_device(learn_domain(run, Lesson(name, bank, held_out), known, progress))
-            if writers:
-                save_run(run, writers[0])
+            validation = [] if dataset.has_test_split else validation_split(clips, run.settings.seed)
+            checkpoints = writer and _checkpoints(writer, run, clips, validation)
+            run = add_domain(run, NewDomain(name, cache, known, validation, checkpoints))
+            if writer:
+                run = save_run(run, writer)
             if score := run.domains[-1].held_out_accuracy:
-                say(f"{name}: {score['macro']:.1f}% macro on {len(held_out)} held-out clips.")
+                say(f"{name}: {score['macro']:.1f}% macro on {len(validation)} validation clips.")
     return run

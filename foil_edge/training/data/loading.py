@@ -58,7 +58,7 @@ def read_clips(
     return caches
 
 
-def validation_split(clips: Sequence[Clip], seed: int) -> list[int]:
+def validation_split(clips: Sequence[Clip], seed: int, share: float = VALIDATION_SHARE) -> list[int]:
     """The clips to measure accuracy on. Those cut from one recording stay together."""
     sources: dict[str, set[str]] = defaultdict(set)
     for clip in clips:
@@ -66,7 +66,7 @@ def validation_split(clips: Sequence[Clip], seed: int) -> list[int]:
     held, rng = set[str](), np.random.default_rng(seed)
     for label, names in sources.items():
         if label != BACKGROUND and len(names) >= LEAST_SOURCES:
-            count = min(round(VALIDATION_SHARE * len(names)), MOST_VALIDATION_SOURCES)
+            count = min(round(share * len(names)), MOST_VALIDATION_SOURCES)
             held.update(rng.permutation(sorted(names))[:count].tolist())
     return [
         at for at, clip in enumerate(clips) if clip.label != BACKGROUND and source_of(clip) in held

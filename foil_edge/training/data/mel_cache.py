@@ -60,6 +60,10 @@ class MelCache:
         """The clips that hold none of the classes."""
         return self.subset(np.flatnonzero(self.labels == BACKGROUND_LABEL))
 
+    @property
+    def sounds(self) -> "MelCache":
+        return self.subset(np.flatnonzero(self.labels != BACKGROUND_LABEL))
+
     def _sound_frames(self, levels: Floats) -> NDArray[np.int32]:
         """The frames nearer to the clip's peak than to its floor, in decibels."""
         peak = levels.max()
@@ -84,6 +88,9 @@ class MelCache:
         part = copy.copy(self)
         part.clips, part._owner = [self.clips[index] for index in indices], self
         return part
+
+    def without(self, indices: Iterable[int]) -> "MelCache":
+        return self.subset(sorted(set(range(len(self))) - set(indices)))
 
     def windows_in(self, window_frames: int) -> NDArray[np.float64]:
         """How many windows of sound each clip is worth; at least one."""

@@ -1,104 +1,73 @@
-"""Rows: the embeddings of windows, on which the classifier and the gate are fitted."""
+"""The embeddings of windows, on which the classifier and the gate are fitted."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
-from foil_edge.training.data.augment import Augmenter
-from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
-from foil_edge.training.device import device, seeded
-from foil_edge.training.models.backbone import quick_embeddings
-from foil_edge.training.run import Member, Run
+from foil_edge.training.data.augment import Augmenter, Strength
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
+from foil_edge.training.data.sampler import Example, batched, sample_windows
+from foil_edge.training.models.backbone import Backbone, embed_batch
 
-BATCH = 16
-LEAST_ROWS_A_CLASS = 16
-PLAIN_SHARE = 0.5  # at most; the other rows are of augmented windows
-ONSET_SHARE, ONSET_FRAMES = 0.35, (64, 160)
-
-Example = tuple[Floats, int]
+LEAST_A_CLASS = 16
 
 
 @dataclass(frozen=True)
-class Rows:
-    parts: dict[str, Tensor]  # network -> (rows, its embedding at length one)
-    labels: Tensor
+class Embeddings:
+    # (windows, each network's embedding at length one, end to end)
+    values: Tensor = field(default_factory=lambda: torch.empty(0, 0))
+    labels: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.int64))
 
-    def of(self, networks: Sequence[str]) -> Tensor:
-        return torch.cat([self.parts[name] for name in networks], 1)
+    def __len__(self) -> int:
+        return len(self.labels)
 
+    def __getitem__(self, picks: Tensor) -> "Embeddings":
+        return Embeddings(self.values[picks], self.labels[picks])
 
-def stacked(*parts: Tensor) -> Tensor:
-    """Rows under one another. An empty part may have any width."""
-    return torch.cat([part for part in parts if len(part)])
+    def __add__(self, other: "Embeddings") -> "Embeddings":
+        """Both sets of windows. An empty one may have any width."""
+        if not self or not other:
+            return self or other
+        return Embeddings(
+            torch.cat([self.values, other.values]), torch.cat([self.labels, other.labels])
+        )
 
+    @property
+    def sounds(self) -> "Embeddings":
+        return self[self.labels != BACKGROUND_LABEL]
 
-def views(
-    bank: Bank, count: int, frames: int, augmenter: Augmenter, rng: Generator
-) -> Iterator[Example]:
-    """Windows of the clips as they are, then as they might have been."""
-    order = bank.in_turn(frames, rng)
-    plain = min(len(order), round(PLAIN_SHARE * count))
-    for number, index in enumerate(np.resize(order, count).tolist()):
-        if number < plain:
-            window = bank.window(index, frames, rng)
-        else:
-            # While listening, a sound should be known before it has filled the window.
-            just_begun = augmenter.strong and rng.random() < ONSET_SHARE
-            wait = max(0, frames - int(rng.integers(*ONSET_FRAMES))) if just_begun else 0
-            window = augmenter.sound(bank, index, frames, rng, wait)
-        yield window, bank.entries[index].label
-
-
-def backgrounds(count: int, frames: int, augmenter: Augmenter, rng: Generator) -> Iterator[Example]:
-    for number in range(count):
-        make = augmenter.background if number % 2 else augmenter.quiet_room
-        yield make(frames, rng), BACKGROUND_LABEL
-
-
-def batched(examples: Iterator[Example]) -> Iterator[tuple[Floats, list[int]]]:
-    while batch := list(islice(examples, BATCH)):
-        yield np.stack([window for window, _ in batch]), [label for _, label in batch]
+    @property
+    def background(self) -> "Embeddings":
+        return self[self.labels == BACKGROUND_LABEL]
 
 
 @torch.no_grad()
 def embed(
-    members: Mapping[str, Member], examples: Iterable[Example], count: int, title: str
-) -> Rows:
-    parts: dict[str, list[Tensor]] = {name: [] for name in members}
-    labels: list[int] = []
+    networks: Iterable[Backbone], examples: Iterable[Example], count: int, title: str
+) -> Embeddings:
+    networks, values, labels = list(networks), [], []
     for stack, given in batched(progress(examples, title, count)):
-        windows = torch.from_numpy(stack).to(device())
+        windows = torch.from_numpy(stack)
+        values.append(torch.cat([F.normalize(embed_batch(n, windows)) for n in networks], 1))
         labels += given
-        for name, member in members.items():
-            parts[name].append(F.normalize(quick_embeddings(member.network, windows)).cpu())
-    return Rows({name: torch.cat(each) for name, each in parts.items()}, torch.tensor(labels))
+    return Embeddings(torch.cat(values), torch.tensor(labels))
 
 
-def views_of(
-    run: Run, banks: Sequence[Bank], count: int, rng: Generator
+def sample_evenly(
+    caches: Sequence[MelCache], count: int, frames: int, strength: Strength, rng: Generator
 ) -> tuple[Iterator[Example], int]:
-    """About `count` views in all, or more if there are many classes; and how many there are."""
-    settings = run.settings
-    counts = [
-        max(count // len(banks), LEAST_ROWS_A_CLASS * len(set(bank.labels))) for bank in banks
-    ]
+    """About `count` windows in all, or more if there are many classes; and how many there are."""
+    counts = [max(count // len(caches), LEAST_A_CLASS * len(set(c.labels))) for c in caches]
     examples = (
         example
-        for bank, each in zip(banks, counts, strict=True)
-        for example in views(
-            bank, each, settings.window_frames, Augmenter(settings.augmentation, bank), rng
+        for cache, each in zip(caches, counts, strict=True)
+        for example in sample_windows(
+            cache, each, frames, Augmenter(cache.front_end, strength, cache), rng
         )
     )
     return examples, sum(counts)
-
-
-def rows_of(run: Run, banks: Sequence[Bank], count: int, title: str) -> Rows:
-    return embed(run.members, *views_of(run, banks, count, seeded(run.settings.seed, title)), title)

@@ -47,6 +47,10 @@ class Backbone(nn.Module):
         """The usual mean and standard deviation of each band, in decibels: (bands,) each."""
         raise NotImplementedError
 
+    def streamed(self, recording: Tensor, window_frames: int) -> Tensor:
+        """The embedding that a streaming step should give at the end of `recording`."""
+        return self(recording[:, -window_frames:])
+
     def _kernels_and_strides(self) -> Iterator[tuple[int, int]]:
         """Along time, from the first layer to the last."""
         for layer in self.layers.modules():
@@ -67,6 +71,10 @@ class Backbone(nn.Module):
     def stride_frames(self) -> int:
         """From one time step of the last layer to the next."""
         return self._geometry()[0]
+
+    @property
+    def stride_s(self) -> float:
+        return self.stride_frames / self.front_end.frames_per_s
 
     @property
     def receptive_field_frames(self) -> int:

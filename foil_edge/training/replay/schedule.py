@@ -1,87 +1,90 @@
-"""What a run keeps of a domain for replay, and bringing a domain back from it."""
+"""How much of each domain is sketched and replayed, and from which network."""
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
-from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, Bank
+from foil_edge.console import progress
+from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.device import seeded
-from foil_edge.training.models.backbone import Network
-from foil_edge.training.replay.inversion import Sketches, sketch, synthesize
+from foil_edge.training.distributed import all_gather, rank, world_size
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.replay.inversion import invert_classes
+from foil_edge.training.replay.sketches import Sketches, invert_sketches, sketch
 from foil_edge.training.run import Domain, Run
-from foil_edge.training.settings import Settings
 
+BATCH = 32
 LEAST_A_CLASS = 4
 FULL_DOMAINS = 4  # beyond this many old domains, they share what that many would get
 MOST_EXAMPLES = 2000
-FEW = 64
-WIDE = 16  # channels
+SAMPLE_EXAMPLES = 64
+WIDE = 16  # channels; wider networks get a smaller sample
 
 
-def examples_for(settings: Settings, classes: int) -> int:
-    return max(settings.sizes.replay_examples, min(LEAST_A_CLASS * classes, MOST_EXAMPLES))
+def _examples_for(run: Run, classes: int) -> int:
+    return max(run.settings.sizes.replay_examples, min(LEAST_A_CLASS * classes, MOST_EXAMPLES))
 
 
-def take_sketches(network: Network, bank: Bank, settings: Settings, rng: Generator) -> Sketches:
+def take_sketches(run: Run, network: Backbone, clips: MelCache, rng: Generator) -> Sketches:
     """They take the classes in turn, so that the first few already cover them."""
-    frames = settings.crop_frames
-    picks = np.resize(bank.in_turn(frames, rng), examples_for(settings, len(set(bank.labels))))
-    excerpts = [bank.excerpt(index, frames, rng) for index in picks.tolist()]
-    return sketch(network, excerpts, torch.from_numpy(bank.labels[picks]), frames)
+    frames = run.crop_frames
+    picks = np.resize(clips.round_robin(frames, rng), _examples_for(run, len(set(clips.labels))))
+    excerpts = [clips.excerpt(index, frames, rng) for index in picks.tolist()]
+    return sketch(network, excerpts, torch.from_numpy(clips.labels[picks]), frames)
 
 
-def _uses_sketches(run: Run, system: str, domain: Domain) -> bool:
-    return domain.name in run.sketches and run.settings.systems[system].replay == "sketch"
+def sketches_of(run: Run, domain: str) -> Sketches | None:
+    return run.sketches.get(domain) if run.method.replay == "sketch" else None
 
 
-def _replayable(run: Run, system: str) -> list[Domain]:
+def _replayable(run: Run) -> list[Domain]:
     """Without sketches only classes can be replayed, and not the user's background."""
-    return [
-        domain
-        for domain in run.domains
-        if _uses_sketches(run, system, domain) or set(domain.labels) - {BACKGROUND_LABEL}
-    ]
+    return [d for d in run.domains if sketches_of(run, d.name) or d.class_labels]
 
 
-def _recall(
-    run: Run, system: str, domain: Domain, count: int, frames: int, like: Bank | None
-) -> Bank:
-    """Examples of a domain, from a network of its own expert."""
-    settings, network = run.settings, run.lead(system, domain.name)
-    aims: Sketches | torch.Tensor
-    if _uses_sketches(run, system, domain):
-        sketches = run.sketches[domain.name]
-        aims = sketches[torch.arange(count) % len(sketches.labels)]
+def replay_domain(
+    run: Run, domain: Domain, count: int, frames: int, at_hand: MelCache | None = None
+) -> MelCache:
+    """From a network of the domain's own expert. Example `i` is of sketch `i`, counting round."""
+    seed, steps = run.settings.seed, run.settings.sizes.replay_steps
+    network, sketches = run.primary(domain.name), sketches_of(run, domain.name)
+    if sketches:
+        sketches = sketches[torch.arange(count) % len(sketches.labels)]
+        labels, frames = sketches.labels, sketches.frames
     else:
-        labels = [label for label in domain.labels if label != BACKGROUND_LABEL]
-        aims = torch.from_numpy(
-            np.resize(seeded(settings.seed, domain.name).permutation(labels), count)
-        )
-    title = f"{domain.name}: replay"
-    return synthesize(
-        network, aims, frames, settings.sizes.replay_steps, settings.seed, title, like
-    )
+        shuffled = seeded(seed, domain.name).permutation(domain.class_labels)
+        labels = torch.from_numpy(np.resize(shuffled, count))
+    batches, made = list(enumerate(torch.arange(count).tensor_split(-(-count // BATCH)))), {}
+    for number, picks in progress(batches[rank() :: world_size()], f"{domain.name}: replay"):
+        rng = seeded(seed, "replay", domain.name, number)
+        if sketches:
+            made[number] = invert_sketches(network, sketches[picks], steps, at_hand, rng)
+        else:
+            made[number] = invert_classes(network, labels[picks], frames, steps, rng)
+    examples = (example for _, batch in sorted(all_gather(made).items()) for example in batch)
+    cache = MelCache(run.front_end)
+    for example, label in zip(examples, labels.tolist(), strict=True):
+        cache.add([example], label, loops=len(example) == frames)
+    return cache
 
 
-def recall_all(run: Run, system: str, like: Bank | None = None, rounds: int = 1) -> dict[str, Bank]:
-    """Replay to train on, by domain. `like` is audio that is at hand."""
-    domains, banks = _replayable(run, system), {}
+def replay_all(run: Run, at_hand: MelCache | None = None, rounds: int = 1) -> dict[str, MelCache]:
+    """Replay to train on, by domain."""
+    domains, replay = _replayable(run), {}
     for domain in domains:
         share, classes = min(1.0, FULL_DOMAINS / len(domains)), len(domain.labels)
-        count = max(min(classes, MOST_EXAMPLES), round(share * examples_for(run.settings, classes)))
-        banks[domain.name] = _recall(
-            run, system, domain, rounds * count, run.settings.crop_frames, like
-        )
-    return banks
+        count = max(min(classes, MOST_EXAMPLES), round(share * _examples_for(run, classes)))
+        replay[domain.name] = replay_domain(run, domain, rounds * count, run.crop_frames, at_hand)
+    return replay
 
 
-def recall_few(run: Run) -> dict[str, Bank]:
+def is_wide(run: Run) -> bool:
+    return max(network.dimensions.width for network in run.backbones.values()) > WIDE
+
+
+def replay_sample(run: Run) -> dict[str, MelCache]:
     """A bounded sample of every domain, affordable on a processor even at the paper's size."""
-    system = next(iter(run.systems))
-    domains = _replayable(run, system)
-    is_wide = max(member.network.shape.width for member in run.members.values()) > WIDE
-    total, frames = (FEW // 2, 64) if is_wide else (FEW, min(128, run.settings.crop_frames))
-    return {
-        d.name: _recall(run, system, d, max(2, total // len(domains)), frames, None)
-        for d in domains
-    }
+    domains, total, frames = _replayable(run), SAMPLE_EXAMPLES, min(128, run.crop_frames)
+    if is_wide(run):
+        total, frames = total // 2, 64
+    return {d.name: replay_domain(run, d, max(2, total // len(domains)), frames) for d in domains}
