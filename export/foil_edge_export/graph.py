@@ -13,8 +13,8 @@ from foil_edge.audio.frontend import Floats
 
 TIME, BAND, CHANNEL = 1, 2, 3
 
-Dims = tuple[int, ...]
-Kind = Literal[
+Shape = tuple[int, ...]
+OpType = Literal[
     "conv", "slice", "concat", "reshape", "quantize", "dequantize",
     "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax", "mean", "max",
 ]  # fmt: skip
@@ -23,14 +23,14 @@ Kind = Literal[
 @dataclass(frozen=True, eq=False)
 class Value:
     name: str
-    shape: Dims
-    grid: str | None = None  # an 8-bit tensor names the range that it shares; None is float
+    shape: Shape
+    range_name: str | None = None  # 8-bit tensors of one name share a scale; None is float
     constant: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    name: str  # also that of its output's grid
+    name: str  # also that of its output's range
     weight: Floats  # (outputs, time, bands, inputs); a depthwise one has one input
     bias: Floats
     depthwise: bool = False
@@ -48,7 +48,7 @@ class Padding:
 
 @dataclass(frozen=True)
 class Op:
-    kind: Kind
+    type: OpType
     inputs: tuple[Value, ...]
     output: Value
     axis: int = 0
@@ -57,7 +57,7 @@ class Op:
     padding: Padding = Padding()
 
 
-def _resized(shape: Dims, axis: int, size: int) -> Dims:
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
@@ -84,12 +84,12 @@ class Graph:
     def weight_bytes(self) -> int:
         return sum(kernel.weight.size for kernel in {op.kernel for op in self.ops if op.kernel})
 
-    def input(self, name: str, shape: Dims, grid: str | None = None) -> Value:
-        self.inputs.append(Value(name, shape, grid))
+    def input(self, name: str, shape: Shape, range_name: str | None = None) -> Value:
+        self.inputs.append(Value(name, shape, range_name))
         return self.inputs[-1]
 
-    def _value(self, kind: Kind, shape: Dims, grid: str | None) -> Value:
-        return Value(f"{kind}_{len(self.ops)}", shape, grid)
+    def _value(self, op_type: OpType, shape: Shape, range_name: str | None) -> Value:
+        return Value(f"{op_type}_{len(self.ops)}", shape, range_name)
 
     def _append(self, op: Op) -> Value:
         self.ops.append(op)
@@ -105,7 +105,7 @@ class Graph:
     def slice(self, x: Value, axis: int, start: int, stop: int) -> Value:
         if stop - start == x.shape[axis]:
             return x
-        output = self._value("slice", _resized(x.shape, axis, stop - start), x.grid)
+        output = self._value("slice", _resized(x.shape, axis, stop - start), x.range_name)
         return self._append(Op("slice", (x,), output, axis, start))
 
     def split(self, x: Value, axis: int, parts: int) -> list[Value]:
@@ -120,30 +120,30 @@ class Graph:
             return self.concat(groups, axis)
         shape = _resized(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
         return self._append(
-            Op("concat", tuple(parts), self._value("concat", shape, parts[0].grid), axis)
+            Op("concat", tuple(parts), self._value("concat", shape, parts[0].range_name), axis)
         )
 
     def reshape(self, x: Value, time: int, bands: int) -> Value:
         shape = (1, time, bands, math.prod(x.shape) // (time * bands))
         if shape == x.shape:
             return x
-        return self._append(Op("reshape", (x,), self._value("reshape", shape, x.grid)))
+        return self._append(Op("reshape", (x,), self._value("reshape", shape, x.range_name)))
 
-    def quantize(self, x: Value, grid: str) -> Value:
-        return self._append(Op("quantize", (x,), self._value("quantize", x.shape, grid)))
+    def quantize(self, x: Value, range_name: str) -> Value:
+        return self._append(Op("quantize", (x,), self._value("quantize", x.shape, range_name)))
 
-    def reduce(self, kind: Literal["mean", "max"], x: Value, axis: int) -> Value:
+    def reduce(self, op_type: Literal["mean", "max"], x: Value, axis: int) -> Value:
         if x.shape[axis] == 1:
             return x
         return self._append(
-            Op(kind, (x,), self._value(kind, _resized(x.shape, axis, 1), None), axis)
+            Op(op_type, (x,), self._value(op_type, _resized(x.shape, axis, 1), None), axis)
         )
 
-    def apply(self, kind: Kind, *operands: Value | Floats) -> Value:
+    def apply(self, op_type: OpType, *operands: Value | Floats) -> Value:
         """An op that gives floats of its operands' broadcast shape. Softmax is over channels."""
         inputs = tuple(
             x if isinstance(x, Value) else Value(f"constant_{len(self.ops)}", x.shape, constant=x)
             for x in operands
         )
         shape = tuple(map(max, zip(*(x.shape for x in inputs), strict=True)))
-        return self._append(Op(kind, inputs, self._value(kind, shape, None)))
+        return self._append(Op(op_type, inputs, self._value(op_type, shape, None)))

@@ -7,15 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from foil_edge.audio.frontend import BANDS, Floats
-from foil_edge.runtime.timing import COLUMN_FRAMES
-from foil_edge.training.models.backbone import FDY_TEMPERATURE, Conv, DynamicConv, Network, Recurrence
+from foil_edge.audio.frontend import Floats
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.models.cnn14 import Cnn14, Conv, ConvNet
+from foil_edge.training.models.crnn import FDY_TEMPERATURE, Crnn, DynamicConv, Recurrence
 from foil_edge_export.graph import BAND, CHANNEL, TIME, Graph, Kernel, Padding, Value
-from foil_edge_export.timeline import Step, Timeline, Whole
+from foil_edge_export.streaming import Streaming, WholeWindow
 from foil_edge_export.two_bands import LEAST_WEIGHTS, conv_two_bands, split_kernel
-
-MAX_DITHER = 8
-DITHER_BYTES = 1 << 20
 
 T = TypeVar("T")
 
@@ -44,20 +42,20 @@ def _folded(name: str, layer: Conv) -> Kernel:
     return _kernel(name, layer.conv.weight * scale[:, None, None, None], shift, relu=kernels == 1)
 
 
-def _folded_for_two_bands(name: str, layer: Conv) -> tuple[Kernel, ...]:
-    return split_kernel(_folded(name, layer))
+def _geometry(conv: nn.Conv2d) -> tuple[int, int, int]:
+    return conv.kernel_size[0], conv.stride[0], int(conv.padding[0])
 
 
-def _pooling(name: str, channels: int) -> Kernel:
+def _pooling(name: str, channels: int, size: int, stride: int) -> Kernel:
     """XNNPACK takes no 8-bit average pooling, but it does take this."""
-    weight = np.full((channels, 2, 2, 1), 0.25, np.float32)
-    return Kernel(name, weight, np.zeros(channels, np.float32), depthwise=True, stride=(2, 2))
+    weight = np.full((channels, size, size, 1), size**-2, np.float32)
+    return Kernel(name, weight, np.zeros(channels, np.float32), True, stride=(stride, stride))
 
 
 class Lowering:
-    """A network's graphs. They share kernels and grids, so they are quantized alike."""
+    """A network's graphs. They share kernels and ranges, so they are quantized alike."""
 
-    def __init__(self, network: Network, split_from: float = LEAST_WEIGHTS) -> None:
+    def __init__(self, network: Backbone, split_from: float = LEAST_WEIGHTS) -> None:
         """A convolution over two bands is split in three if it has `split_from` weights."""
         self._network, self._split_from = network, split_from
         self._kernels: dict[str, Any] = {}
@@ -66,56 +64,62 @@ class Lowering:
     def streams(self) -> bool:
         return not any(isinstance(layer, DynamicConv) for layer in self._network.layers)
 
-    def whole(self, frames: int, columns: int | None = None) -> Graph:
-        """The graph over `frames`, pooled over all of them or over their last `columns`."""
+    def whole(self, frames: int, window_frames: int | None = None) -> Graph:
+        """The graph over `frames`, pooled over all of them or over the last `window_frames`."""
         graph = Graph()
-        return self._lower(graph, Whole(graph), frames, columns or frames // COLUMN_FRAMES)
+        return self._lower(graph, WholeWindow(graph), frames, window_frames or frames)
 
-    def step(self, hop_frames: int, columns: int) -> Graph:
+    def step(self, hop_frames: int, window_frames: int) -> Graph:
         graph = Graph()
-        return self._lower(graph, Step(graph, hop_frames), hop_frames, columns)
+        return self._lower(graph, Streaming(graph, hop_frames), hop_frames, window_frames)
 
     def _once(self, name: str, make: Callable[..., T], *parts: object) -> T:
         if name not in self._kernels:
             self._kernels[name] = make(name, *parts)
         return self._kernels[name]
 
-    def _lower(self, graph: Graph, timeline: Timeline, frames: int, columns: int) -> Graph:
-        network, last_pool = self._network, self._network.shape.last_pool
-        scale, shift = (
-            _array(each).reshape(1, 1, BANDS, 1) for each in _affine(network.input_norm)
-        )
-        x = graph.input("log_mel", (1, frames, BANDS, 1))
+    def _lower(self, graph: Graph, mode: WholeWindow, frames: int, window_frames: int) -> Graph:
+        network, last_pool = self._network, self._network.dimensions.last_pool
+        if not isinstance(network, ConvNet):
+            raise TypeError(f"Export has no lowering for the backbone {type(network).__name__}.")
+        scale, shift = (_array(each).reshape(1, 1, -1, 1) for each in _affine(network.input_norm))
+        x = graph.input("log_mel", (1, frames, network.front_end.bands, 1))
         x = graph.quantize(graph.apply("add", graph.apply("mul", x, scale), shift), "input")
         for index, layer in enumerate(list(network.layers)[: -1 if last_pool else None]):
-            name = f"layer_{index}"
-            if isinstance(layer, DynamicConv):
-                x = self._dynamic(graph, timeline, x, name, layer)
-            elif isinstance(layer, Conv):
-                x, padding = timeline.for_conv(x)
-                if x.shape[BAND] == 2 and layer.conv.weight.numel() >= self._split_from:
-                    kernels = self._once(name, _folded_for_two_bands, layer)
-                    x = conv_two_bands(graph, x, name, kernels, padding)
-                else:
-                    x = graph.conv(x, self._once(name, _folded, layer), padding)
-            else:
-                x = graph.conv(timeline.for_pool(x), self._once(name, _pooling, x.shape[CHANNEL]))
-        x = timeline.last(x, columns)
+            x = self._layer(graph, mode, x, f"layer_{index}", layer)
+        # A last pooling is left out of the stream, so that a hop may be half of its stride.
+        x = mode.last(x, window_frames // (network.stride_frames >> last_pool))
         if last_pool:
-            x = graph.conv(x, self._once("last_pool", _pooling, x.shape[CHANNEL]))
-        if network.recurrence:
+            x = self._layer(graph, WholeWindow(graph), x, "last_pool", network.layers[-1])
+        if isinstance(network, Crnn):
             x = graph.apply("dequantize", self._recurrence(graph, x, network.recurrence))
         else:
             x = graph.reduce("mean", graph.apply("dequantize", x), BAND)
         x = graph.apply("add", graph.reduce("max", x, TIME), graph.reduce("mean", x, TIME))
-        if network.dense:
+        if isinstance(network, Cnn14) and network.dense:
             dense = self._once("dense", _kernel, network.dense.weight, network.dense.bias, True)
             x = graph.apply("dequantize", graph.conv(graph.quantize(x, "pooled"), dense))
         graph.outputs.insert(0, x)
         return graph
 
+    def _layer(self, graph: Graph, mode: WholeWindow, x: Value, name: str, layer: object) -> Value:
+        match layer:
+            case DynamicConv():
+                return self._dynamic(graph, mode, x, name, layer)
+            case Conv():
+                x, padding = mode.context(x, *_geometry(layer.conv))
+                kernel = self._once(name, _folded, layer)
+                if x.shape[BAND] != 2 or kernel.weight.size < self._split_from:
+                    return graph.conv(x, kernel, padding)
+                kernels = self._once(f"{name}_split", lambda _: split_kernel(kernel))
+                return conv_two_bands(graph, x, name, kernels, padding)
+            case nn.AvgPool2d(kernel_size=int(size), stride=int(stride), padding=0):
+                x, _ = mode.context(x, size, stride, 0)
+                return graph.conv(x, self._once(name, _pooling, x.shape[CHANNEL], size, stride))
+        raise TypeError(f"Export has no lowering for the layer {layer}.")
+
     def _dynamic(
-        self, graph: Graph, timeline: Timeline, x: Value, name: str, layer: DynamicConv
+        self, graph: Graph, mode: WholeWindow, x: Value, name: str, layer: DynamicConv
     ) -> Value:
         squeeze = self._once(
             f"{name}_squeeze", _kernel, layer.squeeze.weight, layer.squeeze.bias, True
@@ -132,7 +136,7 @@ class Lowering:
         )
         logits = graph.conv(graph.conv(mean, squeeze, Padding(bands=1)), attend)
         shares = graph.apply("softmax", graph.apply("dequantize", logits))
-        x, padding = timeline.for_conv(x)
+        x, padding = mode.context(x, *_geometry(layer.conv))
         x = graph.apply("dequantize", graph.conv(x, self._once(name, _folded, layer), padding))
         count = shares.shape[CHANNEL]
         pairs = zip(
@@ -145,13 +149,13 @@ class Lowering:
 
     def _recurrence(self, graph: Graph, x: Value, layer: Recurrence) -> Value:
         """The GRU, unrolled. Its products are integer and its gates are float."""
-        gru, columns = dict(layer.gru.named_parameters()), x.shape[TIME]
+        gru, steps = dict(layer.gru.named_parameters()), x.shape[TIME]
         from_input = self._once("gru_input", _kernel, gru["weight_ih_l0"], gru["bias_ih_l0"])
         from_hidden = self._once("gru_hidden", _kernel, gru["weight_hh_l0"], gru["bias_hh_l0"])
         size = layer.gru.hidden_size
-        inputs = graph.apply("dequantize", graph.conv(graph.reshape(x, columns, 1), from_input))
-        gate_inputs = graph.split(graph.slice(inputs, CHANNEL, 0, 2 * size), TIME, columns)
-        new_inputs = graph.split(graph.slice(inputs, CHANNEL, 2 * size, 3 * size), TIME, columns)
+        inputs = graph.apply("dequantize", graph.conv(graph.reshape(x, steps, 1), from_input))
+        gate_inputs = graph.split(graph.slice(inputs, CHANNEL, 0, 2 * size), TIME, steps)
+        new_inputs = graph.split(graph.slice(inputs, CHANNEL, 2 * size, 3 * size), TIME, steps)
 
         # The first state is zero, so its product is the bias.
         hidden: Value | Floats = np.zeros((1, 1, 1, size), np.float32)
@@ -174,20 +178,3 @@ class Lowering:
             states.append(graph.quantize(hidden, "gru_state"))
         widen = self._once("gru_widen", _kernel, layer.widen.weight, layer.widen.bias, True)
         return graph.conv(graph.concat(states, TIME), widen)
-
-
-def lower_classifier(matrix: Tensor, gains: Tensor) -> Graph:
-    """The (outputs, embeddings) matrix as one integer product, each output times its gain.
-
-    A logit rounded to 8 bits would move a probability by several points. So each row is repeated,
-    the copies round at evenly spaced offsets, and their mean has up to three more bits.
-    """
-    copies = int(np.clip(DITHER_BYTES // matrix.numel(), 2, MAX_DITHER))
-    weight = _array(matrix).repeat(copies, axis=0)[:, None, None]
-    kernel = Kernel("logits", weight, np.zeros(len(weight), np.float32), dither=copies)
-    graph = Graph()
-    x = graph.quantize(graph.input("embeddings", (1, 1, 1, matrix.shape[1])), "input")
-    x = graph.reshape(graph.apply("dequantize", graph.conv(x, kernel)), 1, len(matrix))
-    x = graph.reshape(graph.reduce("mean", x, CHANNEL), 1, 1)
-    graph.outputs.append(graph.apply("mul", x, _array(gains).reshape(x.shape)))
-    return graph

@@ -37,11 +37,11 @@ class _Writer:
             return self._constant(value.name, value.constant)
         return self._names.get(value, value.name)
 
-    def _grid(self, value: Value) -> list[str]:
-        grid = self._quantization.grid_of(value)
+    def _params(self, value: Value) -> list[str]:
+        params = self._quantization.params_of(value)
         return [
-            self._constant(f"{value.grid}_scale", np.array(grid.scale, np.float32)),
-            self._constant(f"{value.grid}_zero", np.array(grid.zero_point + 128, np.uint8)),
+            self._constant(f"{value.range_name}_scale", np.array(params.scale, np.float32)),
+            self._constant(f"{value.range_name}_zero", np.array(params.zero_point + 128, np.uint8)),
         ]
 
     def _emit(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
@@ -50,7 +50,7 @@ class _Writer:
 
     def _op(self, op: Op) -> None:
         inputs, output = [self._value(x) for x in op.inputs], self._value(op.output)
-        match op.kind:
+        match op.type:
             case "conv":
                 self._conv(op, inputs[0], output)
             case "slice":
@@ -61,13 +61,13 @@ class _Writer:
             case "reshape":
                 self._emit("Reshape", [*inputs, self._integers(*op.output.shape)], output)
             case "quantize":
-                self._emit("QuantizeLinear", inputs + self._grid(op.output), output)
+                self._emit("QuantizeLinear", inputs + self._params(op.output), output)
             case "dequantize":
-                self._emit("DequantizeLinear", inputs + self._grid(op.inputs[0]), output)
+                self._emit("DequantizeLinear", inputs + self._params(op.inputs[0]), output)
             case "mean" | "max":
-                self._emit(f"Reduce{op.kind.title()}", inputs, output, axes=[op.axis])
+                self._emit(f"Reduce{op.type.title()}", inputs, output, axes=[op.axis])
             case _:
-                self._emit(op.kind.title(), inputs, output)
+                self._emit(op.type.title(), inputs, output)
 
     def _conv(self, op: Op, x: str, output: str) -> None:
         kernel, pad = op.kernel, op.padding
@@ -75,13 +75,13 @@ class _Writer:
         integer, name = self._quantization.kernels[kernel.name], kernel.name
         inputs = [
             self._emit("Transpose", [x], f"{output}_in", perm=[0, 3, 1, 2]),
-            *self._grid(op.inputs[0]),
+            *self._params(op.inputs[0]),
             # Where there is no VNNI, ONNX Runtime rewrites the weights and their zero point in
             # place, so no two nodes may share either.
             self._constant(f"{output}_weight", integer.weight.transpose(0, 3, 1, 2)),
             self._constant(f"{name}_weight_scale", integer.scales),
             self._constant(f"{output}_weight_zero", np.zeros(len(integer.scales), np.int8)),
-            *self._grid(op.output),
+            *self._params(op.output),
             self._constant(f"{name}_bias", integer.bias),
         ]
         product = self._emit(
@@ -97,7 +97,7 @@ class _Writer:
 
 
 def _port(name: str, value: Value) -> ValueInfoProto:
-    element = TensorProto.UINT8 if value.grid else TensorProto.FLOAT
+    element = TensorProto.UINT8 if value.range_name else TensorProto.FLOAT
     return helper.make_tensor_value_info(name, element, value.shape)
 
 

@@ -21,7 +21,7 @@ def _conv(op: Op, x: Tensor) -> Tensor:
 
 
 def _compute(op: Op, x: Tensor, *others: Tensor) -> Tensor:
-    match op.kind:
+    match op.type:
         case "conv":
             return _conv(op, x)
         case "slice":
@@ -36,7 +36,7 @@ def _compute(op: Op, x: Tensor, *others: Tensor) -> Tensor:
             return x.mean(op.axis, keepdim=True)
         case "max":
             return x.amax(op.axis, keepdim=True)
-    return getattr(torch, op.kind)(x, *others)
+    return getattr(torch, op.type)(x, *others)
 
 
 def run_float(graph: Graph, inputs: Sequence[Tensor], ranges: Ranges | None = None) -> list[Tensor]:
@@ -49,7 +49,7 @@ def run_float(graph: Graph, inputs: Sequence[Tensor], ranges: Ranges | None = No
             values[x] if x.constant is None else torch.from_numpy(x.constant) for x in op.inputs
         ]
         result = _compute(op, *operands)
-        if ranges is not None and op.output.grid and op.kind in ("conv", "quantize"):
-            ranges.observe(op.output.grid, result)
+        if ranges is not None and op.output.range_name and op.type in ("conv", "quantize"):
+            ranges.observe(op.output.range_name, result)
         values[op.output] = result
     return [values[output] for output in graph.outputs]

@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from foil_edge_export.graph import Dims, Graph, Op, Padding, Value
+from foil_edge_export.graph import Graph, Op, Padding, Shape, Value
 from foil_edge_export.quantization import Quantization
 
 _TYPES = {
@@ -37,20 +37,24 @@ class _Writer:
             self._op(op)
         self.subgraph.outputs = [self._value(value) for value in graph.outputs]
 
-    def _tensor(self, name: str, shape: Dims, dtype: str, grid: Any = None, buffer: int = 0) -> int:
-        self.subgraph.tensors.append(schema.TensorT(list(shape), _TYPES[dtype], buffer, name, grid))
+    def _tensor(
+        self, name: str, shape: Shape, dtype: str, params: Any = None, buffer: int = 0
+    ) -> int:
+        self.subgraph.tensors.append(
+            schema.TensorT(list(shape), _TYPES[dtype], buffer, name, params)
+        )
         return len(self.subgraph.tensors) - 1
 
     def _constant(self, array: NDArray[Any], scales: Any = None, axis: int = 0) -> int:
         self.buffers.append(schema.BufferT(np.ascontiguousarray(array).reshape(-1).view(np.uint8)))
-        grid = None
+        params = None
         if scales is not None:
             zeros = np.zeros(len(scales), np.int64)
-            grid = schema.QuantizationParametersT(
+            params = schema.QuantizationParametersT(
                 scale=scales, zeroPoint=zeros, quantizedDimension=axis
             )
         buffer = len(self.buffers) - 1
-        return self._tensor(f"constant_{buffer}", array.shape, array.dtype.name, grid, buffer)
+        return self._tensor(f"constant_{buffer}", array.shape, array.dtype.name, params, buffer)
 
     def _integers(self, values: Any) -> int:
         return self._constant(np.array(values, np.int32))
@@ -60,12 +64,12 @@ class _Writer:
             name = self._names.get(value, value.name)
             if value.constant is not None:
                 index = self._constant(value.constant)
-            elif value.grid is None:
+            elif value.range_name is None:
                 index = self._tensor(name, value.shape, "float32")
             else:
-                grid = self._quantization.grid_of(value)
+                params = self._quantization.params_of(value)
                 fields = schema.QuantizationParametersT(
-                    scale=[grid.scale], zeroPoint=[grid.zero_point]
+                    scale=[params.scale], zeroPoint=[params.zero_point]
                 )
                 index = self._tensor(name, value.shape, "int8", fields)
             self._indices[value] = index
@@ -82,7 +86,7 @@ class _Writer:
 
     def _op(self, op: Op) -> None:
         inputs, options = [self._value(x) for x in op.inputs], None
-        match op.kind:
+        match op.type:
             case "conv":
                 return self._conv(op)
             case "slice":
@@ -98,8 +102,8 @@ class _Writer:
             case "softmax":
                 options = schema.SoftmaxOptionsT(beta=1.0)
             case "add" | "sub" | "mul":
-                options = getattr(schema, f"{op.kind.title()}OptionsT")()
-        self._emit(_OPERATORS.get(op.kind, op.kind.upper()), inputs, op.output, options)
+                options = getattr(schema, f"{op.type.title()}OptionsT")()
+        self._emit(_OPERATORS.get(op.type, op.type.upper()), inputs, op.output, options)
 
     def _conv(self, op: Op) -> None:
         (x,), kernel, pad = op.inputs, op.kernel, op.padding
@@ -107,7 +111,7 @@ class _Writer:
         same = pad == Padding(1, 1, 1) and kernel.weight.shape[1:3] == (3, 3)
         if pad != Padding() and not same:
             sides = np.array([(0, 0), (pad.before, pad.after), (pad.bands, pad.bands), (0, 0)])
-            padded = Value(f"{op.output.name}_padded", tuple(x.shape + sides.sum(1)), x.grid)
+            padded = Value(f"{op.output.name}_padded", tuple(x.shape + sides.sum(1)), x.range_name)
             self._emit("PAD", [self._value(x), self._integers(sides)], padded)
             x = padded
         if kernel.name not in self._kernels:
@@ -115,7 +119,9 @@ class _Writer:
             axis = 3 if kernel.depthwise else 0
             self._kernels[kernel.name] = [
                 self._constant(integer.weight.swapaxes(0, axis), integer.scales, axis),
-                self._constant(integer.bias, integer.scales * self._quantization.grid_of(x).scale),
+                self._constant(
+                    integer.bias, integer.scales * self._quantization.params_of(x).scale
+                ),
             ]
         depthwise = kernel.depthwise
         options = (
@@ -125,7 +131,7 @@ class _Writer:
         )
         options.padding = schema.Padding.SAME if same else schema.Padding.VALID
         options.strideH, options.strideW = kernel.stride
-        # A ReLU needs no field: its grid starts at zero, so the integer range clamps it.
+        # A ReLU needs no field: its range starts at zero, so the integer range clamps it.
         operator = "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D"
         self._emit(operator, [self._value(x), *self._kernels[kernel.name]], op.output, options)
 

@@ -13,23 +13,24 @@ from foil_edge.runtime.backends import (
     onnx_options,
     run_whole,
 )
-from foil_edge.runtime.stream import StepState
-from foil_edge.training.models.backbone import Network, Shape
-from foil_edge_calibration.ranges import Ranges
-from foil_edge_export.exporter import WRITERS, calibrate
-from foil_edge_export.lowering import Lowering, lower_classifier
-from foil_edge_export.quantization import quantize
+from foil_edge.training.models.backbone import Dimensions
+from foil_edge.training.models.registry import build
+from foil_edge_export.classifier import quantized_classifier
+from foil_edge_export.lowering import Lowering
+from foil_edge_export.onnx_writer import write_onnx
+from foil_edge_export.quantization import calibrate
 from foil_edge_export.reference import run_float
-from foil_edge_export.stand_in import settled
+from foil_edge_export.tflite_writer import write_tflite
 
+WRITERS = {"tflite": write_tflite, "onnx": write_onnx}
 STREAMING = {
-    "cnn14": Shape("cnn14", 2, 3),
-    "two-bands": Shape("cnn14", 3, 3),
-    "panns": Shape("cnn14", 2, 3, dense=True),
-    "dcase": Shape("cnn14", 2, 3, last_pool=True),
-    "crnn": Shape("crnn", 2, 3),
+    "cnn14": Dimensions("cnn14", 2, 3),
+    "two-bands": Dimensions("cnn14", 3, 3),
+    "panns": Dimensions("cnn14", 2, 3, dense=True),
+    "dcase": Dimensions("cnn14", 2, 3, last_pool=True),
+    "crnn": Dimensions("crnn", 2, 3),
 }
-SHAPES = STREAMING | {"fdy": Shape("fdy", 2, 3)}
+SHAPES = STREAMING | {"fdy": Dimensions("fdy", 2, 3)}
 HOPS_AND_COLUMNS = [(32, 12), (64, 12), (96, 4), (32, 2)]
 
 
@@ -45,7 +46,12 @@ def recording(frames):
 
 def network_of(name):
     torch.manual_seed(0)
-    return settled(Network(SHAPES[name]), torch.from_numpy(recording(1024)).view(4, -1, 64))
+    network = build(SHAPES[name])
+    for module in network.modules():
+        module.momentum = 1.0  # so that one batch gives the activations a trained network's scale
+    with torch.no_grad():
+        network(torch.from_numpy(recording(1024)).view(4, -1, 64))
+    return network.eval()
 
 
 def session_of(folder, form, graph, quantization):
@@ -66,7 +72,7 @@ def test_the_whole_graph_is_the_network(name, frames):
 @pytest.mark.parametrize("name", STREAMING)
 def test_streaming_in_float_is_the_network_on_the_whole_recording(name, hop, columns):
     network, x = network_of(name), torch.from_numpy(recording(768))
-    graph = lowered(network).step(hop, columns)
+    graph = lowered(network).step(hop, 32 * columns)
     state = [torch.zeros(value.shape) for value in graph.inputs[1:]]
     for end in range(hop, len(x) + 1, hop):
         embedding, *state = run_float(graph, [x[end - hop : end], *state])
@@ -84,13 +90,14 @@ def test_streaming_in_int8_is_the_int8_network_on_the_whole_recording(
     tmp_path, name, hop, columns, form
 ):
     graphs, x = lowered(network_of(name)), recording(768)
-    whole = graphs.whole(len(x), columns)
+    whole = graphs.whole(len(x), 32 * columns)
     quantization, _ = calibrate(whole, [x], "")
-    state = StepState(session_of(tmp_path, form, graphs.step(hop, columns), quantization))
-    *_, streamed = map(state.step, np.split(x, len(x) // hop))
-    np.testing.assert_allclose(
-        streamed, run_whole(session_of(tmp_path, form, whole, quantization), x), atol=1e-5
-    )
+    session = session_of(tmp_path, form, graphs.step(hop, 32 * columns), quantization)
+    state = session.blank_inputs()[1:]
+    for frames in np.split(x, len(x) // hop):
+        streamed, *state = session.run([frames[None, :, :, None], *state])
+    wanted = run_whole(session_of(tmp_path, form, whole, quantization), x)
+    np.testing.assert_allclose(streamed.flatten(), wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("form", WRITERS)
@@ -118,22 +125,41 @@ def test_a_dead_layer_exports(tmp_path, form):
 @pytest.mark.parametrize("form", WRITERS)
 def test_the_classifier_is_finer_than_eight_bits(tmp_path, form):
     torch.manual_seed(0)
-    rows, ranges = torch.randint(256, (50, 64)) / 255, Ranges()
+    embeddings = torch.randint(171, (50, 64)) / 170  # with the headroom, these are exact in 8 bits
     matrix = torch.randint(-127, 128, (10, 64)) / 127
     matrix[:, 0] = 1
-    ranges.observe("input", rows)
-    ranges.observe("logits", rows @ matrix.T)
-    graph = lower_classifier(matrix, torch.ones(10))
-    quantization = quantize(graph, ranges)
+    graph, quantization = quantized_classifier([matrix, 1000 * matrix[:4]], embeddings)
     session = session_of(tmp_path, form, graph, quantization)
-    errors = np.stack([run_whole(session, row) for row in rows.numpy()]) - (rows @ matrix.T).numpy()
-    assert errors.std() < quantization.grids["logits"].scale / 20
+    logits = np.stack([run_whole(session, each) for each in embeddings.numpy()])
+    wanted, scale = (embeddings @ matrix.T).numpy(), quantization.activations["logits_0"].scale
+    assert scale < 2 * np.ptp(wanted) / 255
+    assert (logits[:, :10] - wanted).std() < scale / 20
+    assert (logits[:, 10:] / 1000 - wanted[:, :4]).std() < scale / 20
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_the_classifier_skips_columns_of_zeros(tmp_path, form):
+    torch.manual_seed(0)
+    embeddings, wide = torch.rand(20, 700), torch.zeros(527, 700)
+    wide[:, 100:612] = torch.randn(527, 512)
+    graph, quantization = quantized_classifier([wide, torch.zeros(2, 700)], embeddings)
+    assert graph.macs == 527 * 512 + 2 * 8
+    logits = run_whole(session_of(tmp_path, form, graph, quantization), embeddings[0].numpy())
+    wanted = (wide @ embeddings[0]).numpy()
+    np.testing.assert_allclose(logits, [*wanted, 0, 0], atol=0.02 * np.ptp(wanted))
+
+
+def test_an_unknown_layer_is_an_error():
+    network = network_of("cnn14")
+    network.layers[2] = torch.nn.MaxPool2d(2)
+    with pytest.raises(TypeError, match="MaxPool2d"):
+        Lowering(network).whole(129)
 
 
 def graphs_of(name):
     graphs = lowered(network_of(name))
     quantization, _ = calibrate(graphs.whole(129), [recording(129)], "")
-    both = [graphs.whole(129), *([graphs.step(32, 4)] if graphs.streams else [])]
+    both = [graphs.whole(129), *([graphs.step(32, 128)] if graphs.streams else [])]
     return [(graph, quantization) for graph in both]
 
 
@@ -152,7 +178,7 @@ def test_every_product_that_onnx_runtime_executes_is_integer(tmp_path, name):
             for op, n in executed.items()
             if any(w in op for w in ("Conv", "MatMul", "Gemm", "GRU"))
         }
-        assert products == {"QLinearConv": sum(op.kind == "conv" for op in graph.ops)}
+        assert products == {"QLinearConv": sum(op.type == "conv" for op in graph.ops)}
 
 
 @pytest.mark.parametrize("name", SHAPES)
@@ -166,7 +192,7 @@ def test_every_product_that_litert_executes_is_integer_and_per_channel(tmp_path,
             for op in ops
             if "CONV" in op["op_name"] or op["op_name"] in ("FULLY_CONNECTED", "BATCH_MATMUL")
         ]
-        assert len(products) == sum(op.kind == "conv" for op in graph.ops)
+        assert len(products) == sum(op.type == "conv" for op in graph.ops)
         for op in products:
             x, weight, bias, y = (tensors[index] for index in (*op["inputs"], *op["outputs"]))
             assert (x["dtype"], weight["dtype"], y["dtype"]) == (np.int8,) * 3
@@ -184,12 +210,12 @@ def test_every_product_that_litert_executes_is_integer_and_per_channel(tmp_path,
 
 def test_a_paper_size_step_is_a_fraction_of_the_window():
     with torch.device("meta"):
-        network = Network(Shape("cnn14", 64, 10))
+        network = build(Dimensions("cnn14", 64, 10))
     assert (
         round(sum(p.numel() for n, p in network.named_parameters() if "conv" in n) / 1e6, 1) == 75.5
     )
     graphs = lowered(network_of("cnn14"))
-    step = graphs.step(32, 12)
+    step = graphs.step(32, 384)
     columns = [op.output.shape[1] for op in step.ops if op.kernel and not op.kernel.depthwise]
     assert columns == [33, 34, 18, 19, 11, 12, 7, 8, 5, 6, 4, 5]
     assert step.macs < graphs.whole(401).macs / 5
