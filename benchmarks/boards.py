@@ -11,7 +11,7 @@ from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.starter import STARTER_MODEL
 from foil_edge.training.settings import Choices
-from foil_edge_export.stand_in import export_stand_in, stand_in_run
+from foil_edge_export.random_weights import export_random, random_run
 from foil_edge_firmware_sim.advice import plan_of
 from foil_edge_firmware_sim.board import Board, read_board
 from foil_edge_firmware_sim.costs import estimate
@@ -25,7 +25,7 @@ HEADER = ("Model", "Board", "Threads", "Step, ms", "Load", "Start-up, s", "Memor
 def models(folder: Path) -> Iterator[tuple[str, Model]]:
     yield "Starter", Model(STARTER_MODEL)
     for preset in ("small", "paper"):
-        export_stand_in(stand_in_run(Choices(preset)), folder / preset, ["tflite"], DEFAULT_HOP_S)
+        export_random(random_run(Choices(preset)), folder / preset, ["tflite"], DEFAULT_HOP_S)
         model = Model(folder / preset)
         yield f"`{preset}`", model
     # A student is as large as its teacher's first network.

@@ -28,7 +28,7 @@ from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.starter import STARTER_MODEL
 from foil_edge.training.settings import Choices
-from foil_edge_export.stand_in import export_stand_in, stand_in_run
+from foil_edge_export.random_weights import export_random, random_run
 from foil_edge_firmware_sim.board import read_board
 from foil_edge_firmware_sim.costs import REFERENCE_MIPS
 from foil_edge_firmware_sim.sounds import busy_audio
@@ -46,8 +46,8 @@ def models(folder: Path) -> Iterator[tuple[str, Path]]:
     """The last two are four domains at width 48, the last made to rerun its window each hop."""
     yield "Starter", STARTER_MODEL
     fitting, heavy = folder / "streaming", folder / "whole"
-    run = stand_in_run(Choices(window=32, sizes={"width": 48}), domains=4)
-    export_stand_in(run, fitting, ["tflite"], DEFAULT_HOP_S)
+    run = random_run(Choices(window=32, sizes={"width": 48}), domains=4)
+    export_random(run, fitting, ["tflite"], DEFAULT_HOP_S)
     yield "Streaming", fitting
     manifest = MODEL_FORMAT.read(shutil.copytree(fitting, heavy))
     networks = [msgspec.structs.replace(network, step=None) for network in manifest.networks]

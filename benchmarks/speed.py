@@ -32,7 +32,7 @@ from foil_edge.runtime.timing import window_samples
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.settings import Choices
 from foil_edge_calibration.inputs import extremes
-from foil_edge_export.stand_in import export_stand_in, stand_in_run
+from foil_edge_export.random_weights import export_random, random_run
 
 RATE = 48_000
 ROUNDS, TURN_S = 9, 0.1
@@ -66,7 +66,7 @@ class Stock:
         new = self._resampler.push(to_mono(np.frombuffer(pcm, np.int16).reshape(-1, 2)))
         self._samples = np.concatenate((self._samples[len(new) :], new))
         window = log_mel(self._samples)
-        return self._networks and self._scorer.judge([embed(window) for embed in self._networks])
+        return self._networks and self._scorer.predict([embed(window) for embed in self._networks])
 
 
 def busy(hop_s: float) -> bytes:
@@ -138,12 +138,12 @@ def race(entrants: dict[str, tuple[Hop, Callable[[], float], float]]) -> dict[st
 
 def measure(name: str, thread_counts: list[int], work: Path) -> None:
     case = CASES[name]
-    run = stand_in_run(Choices(case.preset), case.domains)
+    run = random_run(Choices(case.preset), case.domains)
     windows = extremes(run.window_s, np.random.default_rng(0))
-    peers = [Peers(member.network, windows, work / each) for each, member in run.members.items()]
+    peers = [Peers(member.network, windows, work / each) for each, member in run.networks.items()]
     for title, domains, hop_s in case.listening:
-        export_stand_in(
-            stand_in_run(Choices(case.preset), domains), work / title, ["tflite", "onnx"], hop_s
+        export_random(
+            random_run(Choices(case.preset), domains), work / title, ["tflite", "onnx"], hop_s
         )
     for threads in thread_counts:
         torch.set_num_threads(threads)

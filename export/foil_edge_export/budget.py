@@ -9,15 +9,15 @@ from foil_edge.runtime.latency import profile
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.training.settings import Choices
-from foil_edge_export.stand_in import export_stand_in, stand_in_run
+from foil_edge_export.random_weights import export_random, random_run
 
 WIDTHS = (2, 4, 6, 8, 12, 16, 24, 32, 48)
 
 
 def _step_ms(width: int, window_s: float) -> float:
     with TemporaryDirectory() as folder:
-        run = stand_in_run(Choices(window=window_s, sizes={"width": width}), domains=1)
-        export_stand_in(run, Path(folder), ["tflite"], DEFAULT_HOP_S)
+        run = random_run(Choices(window=window_s, sizes={"width": width}), domains=1)
+        export_random(run, Path(folder), ["tflite"], DEFAULT_HOP_S)
         return profile(Model(folder), seconds=0.2).experts[0].p50_ms
 
 

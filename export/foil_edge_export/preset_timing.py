@@ -13,9 +13,9 @@ from foil_edge.runtime.model import Model
 
 def _export(preset: str, folder: Path, backend: str, hop_s: float) -> None:
     from foil_edge.training.settings import Choices
-    from foil_edge_export.stand_in import export_stand_in, stand_in_run
+    from foil_edge_export.random_weights import export_random, random_run
 
-    export_stand_in(stand_in_run(Choices(preset)), folder, [FORMAT_OF_BACKEND[backend]], hop_s)
+    export_random(random_run(Choices(preset)), folder, [FORMAT_OF_BACKEND[backend]], hop_s)
 
 
 def profile_preset(preset: str, hop_s: float, backend: str, threads: int) -> Profile:

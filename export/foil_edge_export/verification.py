@@ -1,62 +1,87 @@
 """INT8 against float, through the real runtimes and the files as written."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
 
 import numpy as np
+import torch
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
 from foil_edge.errors import FoilError
-from foil_edge.runtime.backends import SESSION_OF_FORMAT, run_whole
+from foil_edge.runtime.backends import run_whole
 from foil_edge.runtime.head import concatenate
-from foil_edge.runtime.manifest import Agreement, GraphEntry, GraphFormat
-from foil_edge.training.run import FloatScorer
+from foil_edge.runtime.manifest import Agreement
+from foil_edge.runtime.model import Model
+from foil_edge.runtime.stream import Stream
+from foil_edge.training.device import device
+from foil_edge.training.run import FloatScorer, Run
 
 LEAST_MEAN_COSINE = 0.98
+# Where float prefers one class by this margin of probability, INT8 must nearly always agree.
+CLEAR_MARGIN, LEAST_SAME_PERCENT = 0.2, 90
+STREAMED_WINDOWS = 8
+
+Embeddings = Sequence[Sequence[Floats]]  # for each window, each network's
+
+
+def _refusal(model: Model, fault: str) -> FoilError:
+    return FoilError(
+        f"The model is refused: in {model.format}, {fault}. "
+        "Try --calibration-audio with real recordings."
+    )
+
+
+def _agreements(model: Model, graph: str, ours: Embeddings, theirs: Embeddings) -> list[Agreement]:
+    result = []
+    for place, network in enumerate(model.manifest.networks):
+        a, b = (concatenate([np.stack([each[place] for each in x])]) for x in (ours, theirs))
+        cosines = (a * b).sum(axis=1)
+        if not cosines.mean() >= LEAST_MEAN_COSINE:
+            raise _refusal(
+                model,
+                f"the INT8 embeddings of {network.name}'s {graph} (expert {network.expert}) have a "
+                f"mean cosine of {cosines.mean():.3f} to the float ones, under {LEAST_MEAN_COSINE}",
+            )
+        result.append(Agreement(round(float(cosines.mean()), 5), round(float(cosines.min()), 5)))
+    return result
 
 
 class Verifier:
-    def __init__(self, scorer: FloatScorer, windows: Sequence[Floats], folder: Path) -> None:
-        self._scorer, self._windows, self._folder = scorer, windows, folder
-        self._float = [scorer.embed(window) for window in progress(windows, "float embeddings")]
-        # For each network so far, (windows, embedding).
-        self._int8: dict[GraphFormat, list[Floats]] = defaultdict(list)
+    """Checks whole windows, and the step on a recording of some of them, one after another."""
 
-    def check_network(
-        self, name: str, expert: str, graph: GraphEntry
-    ) -> dict[GraphFormat, Agreement]:
-        """Call this for each network of the run, in order."""
-        result = {}
-        for form, file in graph.files.items():
-            session = SESSION_OF_FORMAT[form](self._folder / file.name, 1)
-            place = len(self._int8[form])
-            ours = np.stack([run_whole(session, window) for window in self._windows])
-            theirs = np.stack([embeddings[place] for embeddings in self._float])
-            cosines = (concatenate([ours]) * concatenate([theirs])).sum(axis=1)
-            result[form] = Agreement(
-                round(float(cosines.mean()), 5), round(float(cosines.min()), 5)
+    def __init__(self, run: Run, windows: Sequence[Floats], hop_s: float) -> None:
+        self._scorer, self._windows = FloatScorer(run), windows
+        self._whole = [self._scorer.embed(x) for x in progress(windows, "float embeddings")]
+        hop, frames = run.front_end.frames_in(hop_s), run.window_frames
+        recording = np.concatenate(windows[:: -(-len(windows) // STREAMED_WINDOWS)])
+        self._hops = np.split(recording[: len(recording) // hop * hop], len(recording) // hop)
+        self._checked = range(len(self._hops) - 1, -1, -max(1, frames // hop))[::-1]
+        context = frames + max(network.receptive_field_frames for network in run.backbones.values())
+        heard = np.concatenate([run.front_end.silence(context), *self._hops])
+        self._streamed = []
+        for number in self._checked:
+            latest = torch.from_numpy(heard[None, (number + 1) * hop :][:, :context]).to(device())
+            self._streamed.append(
+                [n.streamed(latest, frames)[0].cpu().numpy() for n in run.backbones.values()]
             )
-            if not cosines.mean() >= LEAST_MEAN_COSINE:
-                raise FoilError(
-                    f"The model is refused: in {form}, the INT8 embeddings of {name} (expert "
-                    f"{expert}) have a mean cosine of {cosines.mean():.3f} to the float ones, "
-                    f"under {LEAST_MEAN_COSINE}. Try --calibration-audio with real recordings."
-                )
-            self._int8[form].append(ours)
-        return result
 
-    def same_class_percent(self, classifier: GraphEntry) -> dict[GraphFormat, float]:
-        wanted = [self._scorer.judge(each).probabilities.argmax() for each in self._float]
-        result = {}
-        for form, file in classifier.files.items():
-            product = partial(run_whole, SESSION_OF_FORMAT[form](self._folder / file.name, 1))
-            verdicts = (
-                self._scorer.head.judge(each, product)
-                for each in zip(*self._int8[form], strict=True)
+    def check(self, model: Model) -> tuple[list[Agreement], float]:
+        """Each network's agreement on whole windows, and the percentage of same answers."""
+        whole = [[run_whole(s, x) for s in model.window_sessions] for x in self._windows]
+        agreements = _agreements(model, "window graph", whole, self._whole)
+        steps = list(map(Stream(model).step, self._hops))
+        streamed = [steps[number] for number in self._checked]
+        _agreements(model, "step", streamed, self._streamed)
+        ours = np.stack([model.predict(each).probabilities for each in (*whole, *streamed)])
+        theirs = np.stack(
+            [self._scorer.predict(each).probabilities for each in (*self._whole, *self._streamed)]
+        )
+        same, ranked = ours.argmax(1) == theirs.argmax(1), np.sort(np.pad(theirs, ((0, 0), (1, 0))))
+        clear = same[ranked[:, -1] - ranked[:, -2] >= CLEAR_MARGIN]
+        if 100 * clear.sum() < LEAST_SAME_PERCENT * len(clear):
+            raise _refusal(
+                model,
+                f"INT8 picks the float class on {clear.mean():.0%} of the windows where float is "
+                f"sure of it, under {LEAST_SAME_PERCENT}%",
             )
-            chosen = [verdict.probabilities.argmax() for verdict in verdicts]
-            result[form] = round(100 * float(np.equal(chosen, wanted).mean()), 1)
-        return result
+        return agreements, round(100 * float(same.mean()), 1)

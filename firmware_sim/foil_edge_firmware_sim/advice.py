@@ -1,17 +1,13 @@
 """A hop or a student that would fit, found by simulating models that have not been made."""
 
-from copy import copy
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 
-from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.backends import Arrays
-from foil_edge.runtime.head import Verdict
-from foil_edge.runtime.manifest import GraphEntry, NetworkEntry
+from foil_edge.runtime.manifest import StoredGraph, StoredNetwork
 from foil_edge.runtime.model import Model
-from foil_edge.runtime.timing import COLUMN_S
 from foil_edge_firmware_sim.costs import Costs, Part, estimate
 from foil_edge_firmware_sim.device import Conditions, play
 from foil_edge_firmware_sim.outcome import Advice, assess
@@ -22,24 +18,21 @@ EMBEDDING_PER_WIDTH = 32
 
 
 class _NoGraph:
+    def __init__(self, outputs: int) -> None:
+        self._zeros = [np.zeros(outputs, np.float32)]
+
     def blank_inputs(self) -> Arrays:
-        return [np.zeros(1, np.float32)]
+        return self._zeros
 
     def run(self, inputs: Arrays) -> Arrays:
-        return self.blank_inputs()
+        return self._zeros
 
 
-def plan_of(model: Model, networks: list[NetworkEntry], hop_s: float) -> Model:
+def plan_of(model: Model, networks: list[StoredNetwork], hop_s: float) -> Model:
     """A model that takes the same steps as one with these networks would, and computes nothing."""
-
-    def judge(embeddings: list[Floats]) -> Verdict:
-        return Verdict(np.zeros(len(model.classes), np.float32), np.zeros((), np.float32))
-
-    plan = copy(model)
-    plan.manifest = msgspec.structs.replace(model.manifest, networks=networks, hop_s=hop_s)
-    plan.hop_s, plan.step_sessions = hop_s, [_NoGraph()] * len(networks)
-    plan.judge = judge  # type: ignore[method-assign]
-    return plan
+    manifest = msgspec.structs.replace(model.manifest, networks=networks, hop_s=hop_s)
+    nothing = _NoGraph(model.head.outputs)
+    return Model(model.folder, model.backend, manifest=manifest, open_graph=lambda _: nothing)
 
 
 def _fits(plan: Model, costs: Costs, conditions: Conditions) -> bool:
@@ -56,17 +49,18 @@ def _shortest_hop_s(model: Model, costs: Costs, conditions: Conditions) -> float
         share = (hop_s - model.hop_s) / (model.window_s - model.hop_s)
         return part.times(1 + share * max(0, part.window_s / part.step_s - 1))
 
-    most_columns = int(model.window_s / COLUMN_S + 1e-6)
-    for columns in range(round(model.hop_s / COLUMN_S) + 1, most_columns + 1):
-        hop_s = round(columns * COLUMN_S, 2)
+    stride_s = max(network.stride_s for network in model.manifest.networks)
+    most_strides = int(model.window_s / stride_s + 1e-6)
+    for strides in range(round(model.hop_s / stride_s) + 1, most_strides + 1):
+        hop_s = round(strides * stride_s, 2)
         planned = replace(costs, networks=[at_hop(part, hop_s) for part in costs.networks])
         if _fits(plan_of(model, model.manifest.networks, hop_s), planned, conditions):
             return hop_s
     return None
 
 
-def _scaled(graph: GraphEntry, factor: float) -> GraphEntry:
-    return GraphEntry({}, round(graph.macs * factor), round(graph.weight_bytes * factor))
+def _scaled(graph: StoredGraph, factor: float) -> StoredGraph:
+    return StoredGraph({}, round(graph.macs * factor), round(graph.weight_bytes * factor))
 
 
 def _widest_student(model: Model, costs: Costs, conditions: Conditions) -> int | None:

@@ -8,7 +8,7 @@ import msgspec
 from foil_edge.config import MAX_BYTES
 from foil_edge.errors import FoilError
 from foil_edge.runtime.latency import Cost, Profile
-from foil_edge.runtime.manifest import GraphEntry
+from foil_edge.runtime.manifest import StoredGraph
 from foil_edge.runtime.model import Model
 from foil_edge_firmware_sim.board import Board
 
@@ -59,13 +59,13 @@ def estimate(model: Model, board: Board, threads: int) -> Costs:
         raise FoilError(f"{board.title} has {board.cores} cores, too few for {threads} threads.")
     slowness = REFERENCE_MIPS / board.core_mips
 
-    def seconds(graph: GraphEntry) -> float:
+    def seconds(graph: StoredGraph) -> float:
         # A sum, not the larger of the two: the first layers wait for the arithmetic and the last
         # for their weights, which no board's cache keeps from one hop to the next.
         computing_s = graph.macs / (board.core_gmac_per_s * 1e9 * threads)
         return CALL_S * slowness + computing_s + graph.weight_bytes / (board.memory_mb_per_s * 1e6)
 
-    def part(name: str, step: GraphEntry, window: GraphEntry) -> Part:
+    def part(name: str, step: StoredGraph, window: StoredGraph) -> Part:
         return Part(name, seconds(step), SLOW_FACTOR * seconds(step), seconds(window))
 
     networks, classifier = model.manifest.networks, model.manifest.classifier

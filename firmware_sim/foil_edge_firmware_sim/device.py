@@ -1,6 +1,6 @@
 """The real loop, listener and backlog of `listen`, on a virtual clock.
 
-The networks really run, so lulls and events are the real ones. Only time is made up: each call
+The networks really run, so rests and events are the real ones. Only time is made up: each call
 moves the clock on by what it would cost on the board.
 """
 
@@ -8,7 +8,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -20,8 +19,8 @@ from foil_edge.appliance.loop import Output, listen
 from foil_edge.appliance.messages import Gap, Item, Message
 from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.runtime.backends import Arrays, Session
-from foil_edge.runtime.head import Verdict
 from foil_edge.runtime.listener import Listener
+from foil_edge.runtime.manifest import StoredGraph
 from foil_edge.runtime.messages import Event
 from foil_edge.runtime.model import Model
 from foil_edge_firmware_sim.board import Board
@@ -41,11 +40,11 @@ class Conditions:
 
 
 class Hop(NamedTuple):
-    """One that was judged."""
+    """One that was scored."""
 
     captured_s: float
-    delay_s: float  # from then to its verdict
-    work_s: float  # the part of the delay that was its own, waking from a lull included
+    delay_s: float  # from then to its scores
+    work_s: float  # the part of the delay that was its own, waking from rest included
 
 
 @dataclass
@@ -83,7 +82,7 @@ class _Device(Output):
         self._costs, self._conditions = costs, conditions
         self._rng = np.random.default_rng(conditions.seed)
         self._now_s = self._turn_began_s = 0.0
-        self._judged = False
+        self._scored = False
 
     def _work(self, seconds: float, holds_loop: bool = True) -> float:
         seconds *= self._conditions.slowdown(self._now_s)
@@ -96,22 +95,22 @@ class _Device(Output):
 
     def charged(self, model: Model) -> Model:
         """A twin of the model that moves this clock."""
+        manifest, costs = model.manifest, self._costs
 
-        def step(part: Part) -> None:
-            self.trace.network_s[part.name] += self._run(part)
+        def charge(part: Part) -> None:
+            seconds = self._run(part)
+            if part is costs.classifier:
+                self._scored = True
+            else:
+                self.trace.network_s[part.name] += seconds
 
-        def judge(embeddings: list[Floats]) -> Verdict:
-            self._judged = True
-            self._run(self._costs.classifier)
-            return model.judge(embeddings)
+        def open_graph(graph: StoredGraph) -> Session:
+            graphs = [*(network.each_hop for network in manifest.networks), manifest.classifier]
+            pairs = zip(graphs, [*costs.networks, costs.classifier], strict=True)
+            part = next(part for each, part in pairs if each is graph)
+            return _Charged(model.open_graph(graph), partial(charge, part))
 
-        twin = copy(model)
-        twin.judge = judge  # type: ignore[method-assign]
-        twin.step_sessions = [
-            _Charged(session, partial(step, part))
-            for session, part in zip(model.step_sessions, self._costs.networks, strict=True)
-        ]
-        return twin
+        return Model(model.folder, model.backend, manifest=manifest, open_graph=open_graph)
 
     def start(self) -> None:
         """The listener is ready, and capture begins."""
@@ -148,10 +147,10 @@ class _Device(Output):
             self.trace.events.append((self._now_s, message))
 
     def tick(self, listener: Listener) -> None:
-        if self._judged:
+        if self._scored:
             delay_s, work_s = self._now_s - listener.time_s, self._now_s - self._turn_began_s
             self.trace.hops.append(Hop(listener.time_s, delay_s, work_s))
-        self._judged = False
+        self._scored = False
 
     def close(self) -> None:
         self.trace.end_s = self._now_s
@@ -160,7 +159,7 @@ class _Device(Output):
 def play(
     model: Model, costs: Costs, conditions: Conditions, audio: Iterable[Floats], rest: bool
 ) -> Trace:
-    """Listen to 32 kHz `audio`. Without `rest`, the networks run through lulls too."""
+    """Listen to 32 kHz `audio`. Without `rest`, the networks run through quiet too."""
     with closing(_Device(costs, conditions)) as device:
         listener = Listener(device.charged(model), scores=not rest)
         device.start()

@@ -11,15 +11,13 @@ import numpy as np
 from tflite_micro import runtime
 
 from foil_edge.audio.decode import read_blocks
-from foil_edge.audio.frontend import Floats, log_mel
+from foil_edge.audio.frontend import Floats
 from foil_edge.errors import FoilError
 from foil_edge.runtime.backends import Arrays
 from foil_edge.runtime.clips import windows
 from foil_edge.runtime.listener import Listener
-from foil_edge.runtime.manifest import GraphEntry
 from foil_edge.runtime.messages import Scores
 from foil_edge.runtime.model import Model
-from foil_edge.runtime.timing import window_samples
 from foil_edge_firmware_sim.sounds import busy_audio, capture_blocks
 
 MOST_FLASH_BYTES = 16_000_000
@@ -90,11 +88,6 @@ class MicroSession:
         )
 
 
-class MicroModel(Model):
-    def _open(self, graph: GraphEntry) -> MicroSession:
-        return MicroSession(self.path_of(graph))
-
-
 def _streamed(model: Model, audio: Floats) -> Floats:
     listener = Listener(model, scores=True)
     messages = listener.push(audio) + listener.finish()
@@ -102,8 +95,8 @@ def _streamed(model: Model, audio: Floats) -> Floats:
 
 
 def _whole(model: Model, audio: Floats) -> Floats:
-    pieces = windows([audio], window_samples(model.window_s))
-    return np.array([model.score(log_mel(piece)).probabilities for piece in pieces])
+    pieces = windows([audio], model.front_end.samples_in(model.window_s))
+    return np.array([model.score(model.front_end.log_mel(piece)).probabilities for piece in pieces])
 
 
 def check_micro(folder: Path, recording: Path | None = None) -> MicroOutcome:
@@ -119,8 +112,8 @@ def check_micro(folder: Path, recording: Path | None = None) -> MicroOutcome:
         )
     blocks = capture_blocks(read_blocks(recording) if recording else busy_audio())
     audio = np.concatenate(list(islice(blocks, COMPARED_BLOCKS)))
-    audio = np.pad(audio, (0, max(0, window_samples(litert.hop_s) - len(audio))))
-    micro = MicroModel(folder, "litert")
+    audio = np.pad(audio, (0, max(0, litert.front_end.samples_in(litert.hop_s) - len(audio))))
+    micro = Model(folder, "litert", open_graph=lambda graph: MicroSession(litert.path_of(graph)))
     stream_difference, window_difference = (
         float(np.abs(scores(micro, audio) - scores(litert, audio)).max())
         for scores in (_streamed, _whole)

@@ -44,7 +44,7 @@ class Outcome(msgspec.Struct, kw_only=True):
 
 
 def _deadline_misses(trace: Trace, hop_s: float) -> int:
-    """Hops that were judged more than a hop late."""
+    """Hops that were scored more than a hop late."""
     return sum(hop.delay_s > hop_s for hop in trace.hops)
 
 
@@ -65,7 +65,7 @@ def assess(model: Model, costs: Costs, conditions: Conditions, trace: Trace) -> 
         problems.append(f"A step takes {step_s:.2f} s, and one is due every {hop_s:g} s.")
     elif longest_s > CAPACITY_S - BLOCK_S:
         problems.append(
-            f"Waking from a lull takes {longest_s:.1f} s, which overflows the {CAPACITY_S:g} s "
+            f"Waking from rest takes {longest_s:.1f} s, which overflows the {CAPACITY_S:g} s "
             "buffer. With --scores, the networks never rest."
         )
     if lost_s:

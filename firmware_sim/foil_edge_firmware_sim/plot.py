@@ -28,7 +28,7 @@ def draw(outcome: Outcome, trace: Trace, title: str, path: Path) -> None:
     captured_s, delay_s, _ = zip(*trace.hops, strict=True)
     delays.plot(captured_s, delay_s, ".", label="a hop")
     delays.axhline(outcome.hop_s, color="black", linestyle=":", label="deadline")
-    delays.set(ylabel="Delay to verdict (s)", ylim=(0, None))
+    delays.set(ylabel="Delay to scores (s)", ylim=(0, None))
 
     buffer.step(*zip(*trace.buffer, strict=True), where="post", label="as a block arrives")
     buffer.axhline(CAPACITY_S, color="black", linestyle=":", label="capacity")

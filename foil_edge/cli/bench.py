@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 
 if TYPE_CHECKING:
     from foil_edge.runtime.latency import Profile
@@ -39,7 +39,7 @@ def command(
 
         result = profile_preset(preset, hop, backend or "litert", threads)
     else:
-        result = profile(Model(options.model_folder(model), backend, threads))
+        result = profile(Model(folders.model_folder(model), backend, threads))
     if as_json:
         options.print_json(result)
     else:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 
 
 @click.command("classify")
@@ -24,7 +24,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Name the sound in each audio file, or in each one under a folder."""
-    from foil_edge.console import say
+    from foil_edge.console import printable, say, show
     from foil_edge.data.folders import audio_files
     from foil_edge.data.submission import Submission
     from foil_edge.errors import FoilError
@@ -33,7 +33,7 @@ def command(
 
     paths = [path for each in files for path in (audio_files(each) if each.is_dir() else [each])]
     sheet = Submission(submission, paths) if submission else None
-    scorer, failures = options.scorer(run, model, backend, threads), 0
+    scorer, failures = folders.scorer(run, model, backend, threads), 0
     for path in paths:
         try:
             scores = classify_file(scorer, path)
@@ -47,7 +47,7 @@ def command(
         if as_json:
             options.print_json({"file": str(path), "label": label, "scores": scores})
         else:
-            click.echo(f"{click.format_filename(path)}\t{label}\t{score:.2f}")
+            show(f"{printable(str(path))}\t{label}\t{score:.2f}")
     if sheet:
         sheet.write()
     if failures:

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from foil_edge.cli import options
+from foil_edge.console import show
 
 
 @click.command("distill")
@@ -36,15 +37,21 @@ def command(
     if width and budget_ms:
         raise click.UsageError("Give --width or --budget-ms, not both.")
     teacher = load_run(run)
+    primary = teacher.primary().dimensions
+    is_cnn14 = primary.architecture == "cnn14"
+    own_width = int(primary.width) if is_cnn14 else teacher.settings.sizes.width
     if budget_ms:
         from foil_edge_export.budget import width_within
 
-        width = width_within(budget_ms, teacher.newest_lead.shape.width, teacher.window_s)
-    result = distill(teacher, out, read_dataset(data) if data else None, unlabelled, width)
+        width = width_within(budget_ms, own_width, teacher.window_s)
+    result = distill(
+        teacher, out, read_dataset(data) if data else None, unlabelled, width or own_width
+    )
     if as_json:
         return options.print_json(result)
-    click.echo(
-        f"{out}: one network of width {result.width}. It picks the teacher's class on "
-        f"{result.agreement_percent:.1f}% of {result.windows} replayed windows "
-        "that it did not train on."
-    )
+    show(f"{out}: one network of width {result.width}.")
+    if result.windows:
+        show(
+            f"It picks the teacher's class on {result.agreement_percent:.1f}% of {result.windows} "
+            "windows of sounds that it did not train on."
+        )

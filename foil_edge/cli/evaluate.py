@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 from foil_edge.console import say
 
 
@@ -34,7 +34,7 @@ def command(
     if events:
         if run:
             raise click.UsageError("--events scores what listen would report, so it takes a model.")
-        return _events(data, events, config, options.model_folder(model), backend, threads, as_json)
+        return _events(data, events, config, folders.model_folder(model), backend, threads, as_json)
     from foil_edge.data.layouts import read_dataset
     from foil_edge.runtime.evaluation import evaluate
 
@@ -45,7 +45,7 @@ def command(
         run = options.DEFAULT_RUN
         say(f"There is no {options.DEFAULT_MODEL} here, so this scores {run}.")
     dataset = read_dataset(data, domain)
-    result = evaluate(options.scorer(run, model, backend, threads), dataset)
+    result = evaluate(folders.scorer(run, model, backend, threads), dataset)
     if as_json:
         return options.print_json(result)
     rows = [*result.domains.items(), ("mean", result.mean)]

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from foil_edge.cli import options
+from foil_edge.console import show
 
 
 @click.command("export")
@@ -55,4 +56,4 @@ def command(
         f"{name} {percent:g}%" for name, percent in manifest.same_class_percent.items()
     )
     click.echo(f"The same class as float, on inputs kept from calibration: {same}.")
-    click.echo(f"Wrote {model}, calibrated on {manifest.calibration}.")
+    show(f"Wrote {model}, calibrated on {manifest.calibration}.")

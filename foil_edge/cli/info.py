@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
+from foil_edge.console import show
 
 if TYPE_CHECKING:
     from foil_edge.runtime.manifest import Manifest
@@ -27,15 +28,15 @@ def command(folder: Path | None, as_json: bool) -> None:
 
     if not folder and not options.DEFAULT_MODEL.exists() and options.DEFAULT_RUN.exists():
         folder = options.DEFAULT_RUN
-    folder = options.model_folder(folder)
+    folder = folders.model_folder(folder)
     form = _format_of(folder)
     manifest = form.read(folder)
     size_bytes = sum(checked(folder, file).stat().st_size for file in files_in(manifest))
     if as_json:
         about = {"kind": form.noun, "folder": str(folder), "size_bytes": size_bytes}
         return options.print_json(about | msgspec.structs.asdict(manifest))
-    click.echo(
-        f"{click.format_filename(folder)}: a {form.noun} of format {manifest.version}, "
+    show(
+        f"{folder}: a {form.noun} of format {manifest.version}, "
         f"{size_bytes / 1e6:.1f} MB. Every file matches its checksum."
     )
     (_show_run if form.noun == "run" else _show_model)(manifest)
@@ -63,7 +64,7 @@ def _show_classes(classes: list[str]) -> None:
 def _show_run(run: "RunManifest") -> None:
     settings = run.settings
     click.echo(
-        f"Preset {settings.preset}, recipe {settings.recipe}, window {settings.window_s:g} s, "
+        f"Origin {run.origin}, preset {settings.preset}, recipe {settings.recipe}, window {settings.window_s:g} s, "
         f"seed {settings.seed}."
     )
     _show_classes(run.classes)
@@ -72,7 +73,7 @@ def _show_run(run: "RunManifest") -> None:
         [
             (
                 domain.name,
-                str(domain.clips or "imported"),
+                "imported" if domain.imported else str(domain.clips),
                 f"{score['macro']:.1f}" if (score := domain.held_out_accuracy) else "-",
             )
             for domain in run.domains
@@ -82,8 +83,14 @@ def _show_run(run: "RunManifest") -> None:
     options.print_table(
         ["expert", "network", "kind", "width", "MB"],
         [
-            (e.expert, name, e.shape.kind, str(e.shape.width), f"{e.file.size_bytes / 1e6:.2f}")
-            for name, e in run.networks.items()
+            (
+                each.expert,
+                name,
+                each.dimensions.architecture,
+                str(each.dimensions.width),
+                f"{each.file.size_bytes / 1e6:.2f}",
+            )
+            for name, each in run.networks.items()
         ],
     )
 

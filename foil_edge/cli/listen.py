@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 
 
 @click.command("listen")
@@ -82,7 +82,7 @@ def command(
     source = Source(**source_fields)
     if view is None:
         view = source.live and sys.stdout.isatty() and not (as_json or scores)
-    folder, rules = options.model_folder(model), read_rules(config) if config else Rules()
+    folder, rules = folders.model_folder(model), read_rules(config) if config else Rules()
 
     def load(start_s: float) -> Listener:
         return Listener(Model(folder, backend, threads), rules, scores, start_s)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from foil_edge.runtime.clips import Scorer
     from foil_edge.training.run import Run
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -79,33 +78,6 @@ def was_given(name: str) -> bool:
     return source != click.core.ParameterSource.DEFAULT
 
 
-def scorer(run: Path | None, model: Path | None, backend: str | None, threads: int) -> "Scorer":
-    """What `run_or_model` means."""
-    from foil_edge.runtime.model import Model
-
-    if run and (model or backend):
-        raise click.UsageError("--run is float and needs no back end. Give --run or --model.")
-    if not run:
-        return Model(model_folder(model), backend, threads)
-    from foil_edge.training.run import FloatScorer
-    from foil_edge.training.run_io import load_run
-
-    return FloatScorer(load_run(run))
-
-
-def model_folder(named: Path | None) -> Path:
-    """The model that `--model` means."""
-    from foil_edge.console import say
-    from foil_edge.starter import STARTER_MODEL
-
-    if named is not None or DEFAULT_MODEL.exists():
-        return named or DEFAULT_MODEL
-    say(f"There is no {DEFAULT_MODEL} here, so this uses the starter model.")
-    if DEFAULT_RUN.exists():
-        say(f"To use {DEFAULT_RUN}, first run: foil-edge export --int8")
-    return STARTER_MODEL
-
-
 def print_json(value: Any) -> None:
     """Print dataclasses, structs and plain values as one flushed line."""
     import msgspec
@@ -138,10 +110,10 @@ def print_run(folder: Path, run: "Run", as_json: bool) -> None:
                 "run": str(folder),
                 "classes": run.classes,
                 "domains": run.domains,
-                "networks": list(run.members),
+                "networks": list(run.networks),
             }
         )
+    from foil_edge.console import show
+
     domains = ", ".join(domain.name for domain in run.domains)
-    click.echo(
-        f"{folder}: classes {len(run.classes)}, networks {len(run.members)}, domains {domains}."
-    )
+    show(f"{folder}: classes {len(run.classes)}, networks {len(run.networks)}, domains {domains}.")

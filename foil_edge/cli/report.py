@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from foil_edge.cli import options
+from foil_edge.console import show
 
 
 @click.command("report")
@@ -27,4 +28,4 @@ def command(data: Path | None, run: Path, model: Path | None, out: Path) -> None
     if not model and MODEL_FORMAT.holds(options.DEFAULT_MODEL):
         model = options.DEFAULT_MODEL
     write_report(run, Model(model) if model else None, read_dataset(data) if data else None, out)
-    click.echo(f"Wrote {click.format_filename(out)}.")
+    show(f"Wrote {out}.")

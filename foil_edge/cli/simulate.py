@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 
 if TYPE_CHECKING:
     from foil_edge_firmware_sim.board import Board
@@ -34,7 +34,7 @@ def _refuse(reason: str, *names: str) -> None:
     "--input",
     "recording",
     type=options.EXISTING_FILE,
-    help="What the microphone hears.  [default: 30 s of sounds, with no lull]",
+    help="What the microphone hears.  [default: 30 s of sounds, with no pause]",
 )
 @click.option(
     "--profile", type=options.EXISTING_FILE, help="What `bench --json` printed on the board."
@@ -71,7 +71,7 @@ def command(
         _refuse("--board micro", "profile", "throttle_after", "seed", "plot", "backend", "threads")
         from foil_edge_firmware_sim.micro import check_micro
 
-        checked = check_micro(options.model_folder(model), recording)
+        checked = check_micro(folders.model_folder(model), recording)
         return options.print_json(checked) if as_json else _show_micro(checked)
 
     from foil_edge.runtime.model import Model
@@ -88,7 +88,7 @@ def command(
         from foil_edge_firmware_sim.plot import check_suffix, draw
 
         check_suffix(plot)
-    board, loaded = read_board(board_name), Model(options.model_folder(model), backend)
+    board, loaded = read_board(board_name), Model(folders.model_folder(model), backend)
     costs = measured(loaded, board, profile) if profile else estimate(loaded, board, threads)
     conditions = Conditions(board, seed, math.inf if throttle_after is None else throttle_after)
     outcome, trace = simulate(loaded, costs, conditions, recording)
@@ -101,11 +101,11 @@ def command(
 
 
 def _headline(outcome: "Outcome", board: "Board") -> str:
-    verdict = f"{board.title}: the model {'fits' if outcome.fits else 'does not fit'}."
+    answer = f"{board.title}: the model {'fits' if outcome.fits else 'does not fit'}."
     if outcome.measured_on is None:
-        return f"{verdict} This is estimated from published speeds, not measured."
+        return f"{answer} This is estimated from published speeds, not measured."
     elsewhere = "" if outcome.measured_on == board.machine else ", which is not this board"
-    return f"{verdict} The times were measured on {outcome.measured_on}{elsewhere}."
+    return f"{answer} The times were measured on {outcome.measured_on}{elsewhere}."
 
 
 def _advice_lines(advice: "Advice") -> list[str]:

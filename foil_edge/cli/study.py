@@ -11,7 +11,7 @@ from foil_edge.cli import options
 @click.option("--out", type=options.FOLDER, default="foil-study", help="The folder to write.")
 @options.settings
 @click.option("--seeds", type=click.IntRange(1, 100), default=3, help="How many, from --seed on.")
-@click.option("--only", multiple=True, help="Just this system or yardstick. Can be repeated.")
+@click.option("--only", multiple=True, help="Just this system or baseline. Can be repeated.")
 @click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Trials to run side by side.")
 @options.as_json
 def command(
@@ -24,12 +24,12 @@ def command(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Run the paper's systems and ablations, and the yardsticks, on DATA."""
+    """Run the paper's systems and ablations, and the baselines, on DATA."""
     from foil_edge.data.layouts import read_dataset
-    from foil_edge.study.conduct import conduct
+    from foil_edge.study.runner import run_study
     from foil_edge.training.settings import read_choices
 
-    trials = conduct(read_dataset(data), out, read_choices(config, **flags), seeds, only, jobs)
+    trials = run_study(read_dataset(data), out, read_choices(config, **flags), seeds, only, jobs)
     if as_json:
         options.print_json({"trials": trials})
     else:

@@ -17,7 +17,6 @@ from foil_edge.runtime.evaluation import mean_accuracy
 from foil_edge.runtime.latency import profile
 from foil_edge.runtime.model import Model
 from foil_edge.storage.durable import write_whole
-from foil_edge.training.replay.schedule import recall_few
 from foil_edge.training.run_io import load_run
 
 SIGNATURE = '<!doctype html>\n<html lang="en" data-generator="foil-edge report">'
@@ -88,7 +87,7 @@ def write_report(folder: Path, model: Model | None, dataset: Dataset | None, out
         scores=scores,
         mean_accuracy=mean_accuracy,
         confusion=_confusion,
-        replay={name: pictures(bank, run.classes) for name, bank in recall_few(run).items()},
+        replay=pictures(run),
         latency=model and profile(model, TIMING_S),
     )
     _check_destination(out)

@@ -2,16 +2,15 @@
 
 import base64
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.image import imsave
 
-from foil_edge.audio.frontend import FRAMES_PER_S, Floats
-from foil_edge.data.dataset import BACKGROUND
-from foil_edge.training.data.mel_cache import Bank, places_in_class
-from foil_edge.training.device import seeded
+from foil_edge.audio.frontend import Floats
+from foil_edge.training.data.mel_cache import places_in_class
+from foil_edge.training.replay.schedule import replay_sample
+from foil_edge.training.run import Run
 
 MOST_A_DOMAIN = 12
 RANGE_DB = 70
@@ -31,12 +30,17 @@ def _address(log_mel: Floats) -> str:
     return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
 
 
-def pictures(replay: Bank, classes: Sequence[str]) -> list[Picture]:
-    """A few examples, of as many classes as there is room for."""
-    labels, names, rng = replay.labels, [*classes, BACKGROUND], seeded(0, "pictures")
-    picks = np.argsort(places_in_class(labels), kind="stable")[:MOST_A_DOMAIN]
-    shown = []
-    for index in sorted(picks, key=lambda index: labels[index]):
-        log_mel = replay.window(index, replay.entries[index].length, rng)
-        shown.append(Picture(names[labels[index]], len(log_mel) / FRAMES_PER_S, _address(log_mel)))
+def pictures(run: Run) -> dict[str, list[Picture]]:
+    """By domain. A sketch describes one recording, so the replay here aims at classes alone."""
+    run, shown = replace(run, sketches={}), {}
+    for domain, replay in replay_sample(run).items():
+        picks = np.argsort(places_in_class(replay.labels), kind="stable")[:MOST_A_DOMAIN]
+        shown[domain] = [
+            Picture(
+                run.classes[clip.label],
+                clip.length / run.front_end.frames_per_s,
+                _address(replay.read(clip, np.arange(clip.length))),
+            )
+            for clip in sorted(replay.subset(picks).clips, key=lambda clip: clip.label)
+        ]
     return shown

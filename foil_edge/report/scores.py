@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-import torch
-from torch import Tensor
-
 from foil_edge.data.dataset import Clip, Dataset
 from foil_edge.runtime.evaluation import (
     Accuracy,
@@ -17,8 +14,8 @@ from foil_edge.runtime.evaluation import (
     summarize,
 )
 from foil_edge.runtime.model import Model
-from foil_edge.study.scoring import Examination
-from foil_edge.training.run import FloatScorer, Run, Stage
+from foil_edge.study.scoring import ScoringSet
+from foil_edge.training.run import FloatScorer, Run
 
 
 @dataclass(frozen=True)
@@ -31,32 +28,14 @@ class Scores:
     same_class_percent: float | None
 
 
-def _probabilities(examination: Examination, run: Run, stage: Stage) -> Tensor:
-    """An imported or distilled network was its own classifier, bias included."""
-    network, classes = run.members[stage.networks[0]].network, len(stage.prototypes)
-    if not stage.prototypes.equal(network.output.weight[:classes].cpu()):
-        return examination.by_stage(run, stage)
-    logits = examination.embeddings(network) @ stage.prototypes.T
-    return (logits + network.output.bias[:classes].cpu()).softmax(1)
-
-
 def _earlier_stages(
     run: Run, clips: Sequence[Clip], scratch: Path
 ) -> dict[str, dict[str, Accuracy]]:
     """A checkpoint whose classes gave way to the user's has no stage to score."""
-    together = zip(*(system.stages[:-1] for system in run.systems.values()), strict=True)
-    earlier = [stages for stages in together if len(stages[0].prototypes)]
-    if not earlier:
+    if not (earlier := [each for each in run.history()[:-1] if each.classes]):
         return {}
-    examination = Examination(clips, run.classes, run.window_s, scratch)
-    presence = examination.presence(run)
-    return {
-        stages[0].domain: examination.accuracy(
-            torch.stack([_probabilities(examination, run, stage) for stage in stages]).mean(0),
-            presence,
-        )
-        for stages in earlier
-    }
+    tests = ScoringSet(clips, run.classes, run.front_end, run.window_s, scratch)
+    return {each.system.stages[0].domain: tests.accuracy(tests.predict(each)) for each in earlier}
 
 
 def score(run: Run, model: Model | None, dataset: Dataset, scratch: Path) -> Scores:

@@ -7,21 +7,18 @@ from typing import Protocol
 import numpy as np
 
 from foil_edge.audio.decode import read_blocks
-from foil_edge.audio.frontend import Floats, level_db, log_mel
-from foil_edge.runtime.head import Head, Verdict
-from foil_edge.runtime.timing import window_samples
+from foil_edge.audio.frontend import Floats, FrontEnd, level_db
+from foil_edge.runtime.head import Head, Prediction
 
 VOTING_RANGE_DB = 15  # a window whose peak is further under the clip's has no vote
 
 
 class Scorer(Protocol):
-    @property
-    def head(self) -> Head: ...
+    head: Head
+    front_end: FrontEnd
+    window_s: float
 
-    @property
-    def window_s(self) -> float: ...
-
-    def score(self, window: Floats) -> Verdict: ...
+    def score(self, window: Floats) -> Prediction: ...
 
 
 def windows(blocks: Iterable[Floats], samples: int) -> Iterator[Floats]:
@@ -40,27 +37,29 @@ def windows(blocks: Iterable[Floats], samples: int) -> Iterator[Floats]:
         yield held[-samples:]
 
 
-def voters(blocks: Iterable[Floats], window_s: float) -> Iterator[tuple[float, Floats]]:
+def voters(
+    blocks: Iterable[Floats], front_end: FrontEnd, window_s: float
+) -> Iterator[tuple[float, Floats]]:
     """The windows that may have a vote, as (peak level, log-mels)."""
     loudest = -np.inf
-    for samples in windows(blocks, window_samples(window_s)):
-        window = log_mel(samples)
+    for samples in windows(blocks, front_end.samples_in(window_s)):
+        window = front_end.log_mel(samples)
         peak = float(level_db(window).max())
         loudest = max(loudest, peak)
         if peak >= loudest - VOTING_RANGE_DB:
             yield peak, window
 
 
-def combine(votes: Iterable[tuple[float, Verdict]]) -> Floats:
+def combine(votes: Iterable[tuple[float, Prediction]]) -> Floats:
     """The mean of the windows' probabilities, weighted by peak power and by the gate."""
-    peaks, verdicts = zip(*votes, strict=True)
+    peaks, predictions = zip(*votes, strict=True)
     under_db = max(peaks) - np.array(peaks)
-    presence = np.array([verdict.presence for verdict in verdicts], np.float64)
+    presence = np.array([prediction.presence for prediction in predictions], np.float64)
     weights = (under_db <= VOTING_RANGE_DB) * 10 ** (-under_db / 10) * (presence + 1e-3)
-    probabilities = [verdict.probabilities for verdict in verdicts]
+    probabilities = [prediction.probabilities for prediction in predictions]
     return np.average(probabilities, axis=0, weights=weights).astype(np.float32)
 
 
 def classify_file(scorer: Scorer, path: Path) -> dict[str, float]:
-    votes = voters(read_blocks(path), scorer.window_s)
+    votes = voters(read_blocks(path), scorer.front_end, scorer.window_s)
     return scorer.head.named(combine((peak, scorer.score(window)) for peak, window in votes))

@@ -10,15 +10,15 @@ PEAK_MARGIN_DB = 4.0
 MEAN_MARGIN_DB = 2.5
 
 
-class Lull:
-    """Begins after a whole window of background, and lasts while no band rises above that."""
+class EnergyGate:
+    """Closes after a whole window of background, and stays closed while no band rises above that."""
 
     def __init__(self, window_hops: int) -> None:
         self._calm: deque[Floats] = deque(maxlen=window_hops)
         self._ceilings: tuple[Floats, Floats] | None = None
 
     def observe(self, hop: Floats, is_background: bool) -> None:
-        """Take a hop that the networks have judged."""
+        """Take a hop that the networks have scored."""
         self._ceilings = None
         if not is_background:
             self._calm.clear()
@@ -29,7 +29,7 @@ class Lull:
             peaks, means = hops.max(axis=(0, 1)), hops.mean(axis=1).max(axis=0)
             self._ceilings = peaks + PEAK_MARGIN_DB, means + MEAN_MARGIN_DB
 
-    def continues_through(self, hop: Floats) -> bool:
+    def stays_closed(self, hop: Floats) -> bool:
         if self._ceilings is None:
             return False
         peaks, means = self._ceilings

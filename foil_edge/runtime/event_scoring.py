@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 from foil_edge.audio.decode import read_blocks
-from foil_edge.audio.frontend import FRAME_SAMPLES, Floats
+from foil_edge.audio.frontend import Floats
 from foil_edge.data.labels import match_name
 from foil_edge.data.table import Row, read_table
 from foil_edge.runtime.listener import Listener
@@ -18,7 +18,7 @@ from foil_edge.runtime.model import Model
 from foil_edge.runtime.rules import Rules
 
 LATE_S = 2.0  # how long after a sound's end an event still belongs to it
-_PIECE_SAMPLES = 8 * FRAME_SAMPLES
+_PIECE_SAMPLES = 2560  # how finely the moment of raising is known: 0.08 s
 
 
 @dataclass(frozen=True, order=True)

@@ -1,11 +1,11 @@
-"""From a verdict each hop to one event a sound."""
+"""From a prediction each hop to one event a sound."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from foil_edge.runtime.head import Head, Verdict
+from foil_edge.runtime.head import Head, Prediction
 from foil_edge.runtime.messages import Event, EventEnd
 from foil_edge.runtime.rules import Rules
 
@@ -33,30 +33,30 @@ class Detector:
     def idle(self) -> bool:
         return not self._open and not self._rising
 
-    def step(self, time_s: float, verdict: Verdict) -> list[Event | EventEnd]:
+    def step(self, time_s: float, prediction: Prediction) -> list[Event | EventEnd]:
         """Take the hop that ends at `time_s`."""
-        return [*self._ends(time_s, verdict), *self._starts(time_s, verdict)]
+        return [*self._ends(time_s, prediction), *self._starts(time_s, prediction)]
 
-    def _ends(self, time_s: float, verdict: Verdict) -> Iterator[EventEnd]:
-        is_present = verdict.presence >= RELEASE * self._gate
+    def _ends(self, time_s: float, prediction: Prediction) -> Iterator[EventEnd]:
+        is_present = prediction.presence >= RELEASE * self._gate
         for label, event in list(self._open.items()):
-            score = float(verdict.probabilities[label])
+            score = float(prediction.probabilities[label])
             if is_present and score >= RELEASE * self._limits.threshold[label]:
                 event.heard, event.score = time_s, max(event.score, score)
             elif time_s - event.heard >= self._limits.hold_s[label]:
                 yield self._close(label)
 
-    def _passing(self, verdict: Verdict) -> list[int]:
-        if verdict.presence < self._gate:
+    def _passing(self, prediction: Prediction) -> list[int]:
+        if prediction.presence < self._gate:
             return []
-        scores = verdict.probabilities
+        scores = prediction.probabilities
         passing = np.flatnonzero(scores >= self._limits.threshold).tolist()
         return [label for label in passing if self._head.multi_label or label == scores.argmax()]
 
-    def _starts(self, time_s: float, verdict: Verdict) -> Iterator[Event | EventEnd]:
+    def _starts(self, time_s: float, prediction: Prediction) -> Iterator[Event | EventEnd]:
         self._rising = {
             label: self._rising.get(label, round(time_s - self._hop_s, 3))
-            for label in self._passing(verdict)
+            for label in self._passing(prediction)
             if label not in self._open and (label in self._rising or self._has_new_sound())
         }
         for label, start in list(self._rising.items()):
@@ -68,7 +68,7 @@ class Detector:
             # If a rival held it back, the sound may have faded since.
             if overdue_s < self._hop_s or self._has_new_sound():
                 yield from map(self._close, rivals)
-                self._open[label] = _Open(start, time_s, float(verdict.probabilities[label]))
+                self._open[label] = _Open(start, time_s, float(prediction.probabilities[label]))
                 yield Event(self._head.classes[label], start, self._open[label].score)
 
     def reset(self) -> list[EventEnd]:

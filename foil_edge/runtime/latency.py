@@ -9,13 +9,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from foil_edge.audio.frontend import FRAME_SAMPLES, FrontEnd, log_mel
+from foil_edge.audio.frontend import LogMelStream
 from foil_edge.runtime.backends import run_whole
-from foil_edge.runtime.manifest import NetworkEntry
+from foil_edge.runtime.manifest import StoredNetwork
 from foil_edge.runtime.memory import private_memory_bytes
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.stream import Stream
-from foil_edge.runtime.timing import frames_in, window_samples
 
 WARM_UP, LEAST_ROUNDS, MOST_ROUNDS = 2, 20, 2000
 
@@ -68,21 +67,19 @@ def _time(parts: Sequence[Callable[[], object]], seconds: float) -> NDArray[np.f
 
 def profile(model: Model, seconds: float = 2.0) -> Profile:
     """Time streaming for about `seconds`, and whole windows for as long."""
-    audio = (
-        np.random.default_rng(0).normal(0, 0.1, window_samples(model.window_s)).astype(np.float32)
-    )
-    hop_frames, window = frames_in(model.hop_s), log_mel(audio)
+    front_end, rng = model.front_end, np.random.default_rng(0)
+    audio = rng.normal(0, 0.1, front_end.samples_in(model.window_s)).astype(np.float32)
+    hop_frames, window = front_end.frames_in(model.hop_s), front_end.log_mel(audio)
+    hop_log_mel = partial(LogMelStream(front_end).push, audio[: front_end.samples_in(model.hop_s)])
     stream, networks, classifier = Stream(model), model.manifest.networks, model.manifest.classifier
-    judge = partial(model.judge, stream.step(window[:hop_frames]))
+    predict = partial(model.predict, stream.step(window[:hop_frames]))
     steps = [partial(state.step, window[:hop_frames]) for state in stream.states]
-    step_ms = _time(
-        [*steps, partial(FrontEnd().push, audio[: hop_frames * FRAME_SAMPLES]), judge], seconds
-    )
+    step_ms = _time([*steps, hop_log_mel, predict], seconds)
     memory_bytes = private_memory_bytes()
     wholes = [partial(run_whole, session, window) for session in model.window_sessions]
-    window_ms = _time([*wholes, partial(log_mel, audio), judge], seconds)
+    window_ms = _time([*wholes, partial(front_end.log_mel, audio), predict], seconds)
 
-    def cost(name: str, parts: list[int], graphs: Sequence[NetworkEntry] = ()) -> Cost:
+    def cost(name: str, parts: list[int], graphs: Sequence[StoredNetwork] = ()) -> Cost:
         step, whole = (
             np.percentile(ms[:, parts].sum(1), [50, 99]).round(4).tolist()
             for ms in (step_ms, window_ms)
@@ -108,7 +105,7 @@ def profile(model: Model, seconds: float = 2.0) -> Profile:
     return Profile(
         experts=experts,
         frontend=cost("front end", [-2]),
-        classifier=cost("classifier", [-1], [NetworkEntry("", "", classifier, None, {})]),
+        classifier=cost("classifier", [-1], [StoredNetwork("", "", classifier, None, {})]),
         real_time_factor=float(np.median(step_ms.sum(1))) / 1000 / model.hop_s,
         window_real_time_factor=float(np.median(window_ms.sum(1))) / 1000 / model.hop_s,
         memory_bytes=memory_bytes,

@@ -4,18 +4,18 @@ from collections import deque
 
 import numpy as np
 
-from foil_edge.audio.frontend import FRAMES_PER_S, RATE, Floats, FrontEnd
+from foil_edge.audio.frontend import RATE, Floats, LogMelStream
 from foil_edge.audio.resample import Resampler, to_mono
+from foil_edge.runtime.energy_gate import EnergyGate
 from foil_edge.runtime.events import RELEASE, Detector
-from foil_edge.runtime.head import Verdict
-from foil_edge.runtime.lull import Lull
+from foil_edge.runtime.head import Prediction
 from foil_edge.runtime.messages import Event, EventEnd, Scores
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.prominence import Prominence
 from foil_edge.runtime.rules import Rules
 from foil_edge.runtime.stream import Stream
 
-Message = Scores | Event | EventEnd
+Result = Scores | Event | EventEnd
 
 # Waking takes a window's worth of steps at once. With more work a step than this, a small board
 # would still be catching up when the event was due.
@@ -33,27 +33,28 @@ class Listener:
         start_s: float = 0.0,
         rate: int = RATE,
     ) -> None:
-        """With `scores`, every hop is scored and reported. Without, the networks rest in a lull."""
+        """With `scores`, every hop is scored and reported. Without, the networks rest in quiet."""
         self.model, self._rules, self._scores, self._rate = model, rules or Rules(), scores, rate
         self._stream = Stream(model)
-        self._prominence = Prominence(model.hop_s, self._stream.memory_hops + 1)
+        self._prominence = Prominence(model.front_end, model.hop_s, self._stream.memory_hops + 1)
         self._detector = Detector(
             model.head, self._rules, model.hop_s, self._prominence.has_new_sound
         )
-        self._lull = Lull(round(model.window_s / model.hop_s))
+        self._energy_gate = EnergyGate(round(model.window_s / model.hop_s))
         step_macs = sum(network.each_hop.macs for network in model.manifest.networks)
         self._may_rest = not scores and step_macs <= MOST_MACS_TO_REST
         # Hops that the networks have yet to see. Any older ones would leave no trace in the state.
-        self._owed: deque[Floats] = deque(maxlen=self._stream.memory_hops)
-        self._latest: Verdict | None = None
+        self._skipped: deque[Floats] = deque(maxlen=self._stream.memory_hops)
+        self._latest: Prediction | None = None
         self._begin(start_s)
 
     def _begin(self, start_s: float) -> None:
         # Times come from these counts, never from sums of floats, so they cannot drift.
         self._start_s, self._samples, self._hops = start_s, 0, 0
-        self._resampler, self._front_end = Resampler(self._rate), FrontEnd(self._stream.hop_frames)
-        self._owed.clear()
-        for part in self._stream, self._prominence, self._lull:
+        self._resampler = Resampler(self._rate)
+        self._log_mels = LogMelStream(self.model.front_end, self._stream.hop_frames)
+        self._skipped.clear()
+        for part in self._stream, self._prominence, self._energy_gate:
             part.reset()
 
     @property
@@ -65,24 +66,24 @@ class Listener:
         """The probabilities at the newest hop that was scored."""
         return self.model.head.named(self._latest.probabilities) if self._latest else {}
 
-    def push(self, samples: Floats) -> list[Message]:
+    def push(self, samples: Floats) -> list[Result]:
         """Take samples, (samples,) or (samples, channels), and return what they bring about."""
         samples = np.asarray(samples)
         mono = to_mono(samples[:, None] if samples.ndim == 1 else samples)
         self._samples += len(mono)
-        return self._take(self._front_end.push(self._resampler.push(mono)))
+        return self._take(self._log_mels.push(self._resampler.push(mono)))
 
-    def skip(self, lost_s: float) -> list[Message]:
+    def skip(self, lost_s: float) -> list[Result]:
         """Note a gap in the audio. No event and no state spans it."""
         self._begin(self.time_s + lost_s)
         return [*self._detector.reset()]
 
-    def finish(self) -> list[Message]:
+    def finish(self) -> list[Result]:
         """Score the last whole hop, and end the events that are still open."""
-        messages = self._take(self._front_end.push(self._resampler.finish()))
-        return messages + self._take(self._front_end.finish()) + self.skip(0)
+        messages = self._take(self._log_mels.push(self._resampler.finish()))
+        return messages + self._take(self._log_mels.finish()) + self.skip(0)
 
-    def _take(self, frames: Floats) -> list[Message]:
+    def _take(self, frames: Floats) -> list[Result]:
         size = self._stream.hop_frames
         ends = range(size, len(frames) + 1, size)
         return [message for end in ends for message in self._hop(frames[end - size : end])]
@@ -91,17 +92,17 @@ class Listener:
         self._prominence.observe(hop)
         return self._stream.step(hop)
 
-    def _hop(self, hop: Floats) -> list[Message]:
+    def _hop(self, hop: Floats) -> list[Result]:
         self._hops += 1
-        if self._lull.continues_through(hop):
-            self._owed.append(hop)
+        if self._energy_gate.stays_closed(hop):
+            self._skipped.append(hop)
             return []
-        while self._owed:
-            self._step(self._owed.popleft())
-        self._latest = verdict = self.model.judge(self._step(hop))
-        time_s = round(self._start_s + self._hops * len(hop) / FRAMES_PER_S, 3)
-        events = self._detector.step(time_s, verdict)
+        while self._skipped:
+            self._step(self._skipped.popleft())
+        self._latest = prediction = self.model.predict(self._step(hop))
+        time_s = round(self._start_s + self._hops * self.model.hop_s, 3)
+        events = self._detector.step(time_s, prediction)
         if self._may_rest:
-            calm = self._detector.idle and verdict.presence < RELEASE * self._rules.gate
-            self._lull.observe(hop, bool(calm))
+            calm = self._detector.idle and prediction.presence < RELEASE * self._rules.gate
+            self._energy_gate.observe(hop, bool(calm))
         return [Scores(time_s, self.latest), *events] if self._scores else [*events]

@@ -1,14 +1,15 @@
 """An exported model, ready to run."""
 
 import os
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 
-from foil_edge.audio.frontend import Floats
+from foil_edge.audio.frontend import FRONT_ENDS, Floats
 from foil_edge.errors import FoilError
 from foil_edge.runtime.backends import FORMAT_OF_BACKEND, SESSION_OF_FORMAT, Session, run_whole
-from foil_edge.runtime.head import Verdict
-from foil_edge.runtime.manifest import MODEL_FORMAT, FrontEndSpec, GraphEntry
+from foil_edge.runtime.head import Prediction
+from foil_edge.runtime.manifest import MODEL_FORMAT, Manifest, StoredGraph
 from foil_edge.storage.files import checked
 
 
@@ -16,11 +17,18 @@ class Model:
     """Graphs are checked and loaded when first used. Use a model from one thread at a time."""
 
     def __init__(
-        self, folder: str | os.PathLike[str], backend: str | None = None, threads: int = 1
+        self,
+        folder: str | os.PathLike[str],
+        backend: str | None = None,
+        threads: int = 1,
+        *,
+        manifest: Manifest | None = None,
+        open_graph: Callable[[StoredGraph], Session] | None = None,
     ) -> None:
+        """A simulator may give a `manifest` in place of the folder's, and open the graphs itself."""
         self.folder, self.threads = Path(folder), threads
-        self.manifest = manifest = MODEL_FORMAT.read(self.folder)
-        if manifest.front_end != FrontEndSpec():
+        self.manifest = manifest = manifest or MODEL_FORMAT.read(self.folder)
+        if manifest.front_end not in FRONT_ENDS.values():
             raise FoilError(f"{folder} needs another front end than this foil-edge has.")
         usable = [b for b, form in FORMAT_OF_BACKEND.items() if form in manifest.classifier.files]
         self.backend = backend or next(iter(usable), "litert")
@@ -31,29 +39,30 @@ class Model:
             )
         self.format = FORMAT_OF_BACKEND[self.backend]
         self.head, self.classes = manifest.head, manifest.head.classes
-        self.window_s, self.hop_s = manifest.window_s, manifest.hop_s
-        self._classifier = self._open(manifest.classifier)
+        self.front_end, self.window_s = manifest.front_end, manifest.window_s
+        self.hop_s, self.open_graph = manifest.hop_s, open_graph or self._load
+        self._classifier = partial(run_whole, self.open_graph(manifest.classifier))
 
-    def path_of(self, graph: GraphEntry) -> Path:
+    def path_of(self, graph: StoredGraph) -> Path:
         return checked(self.folder, graph.files[self.format])
 
-    def _open(self, graph: GraphEntry) -> Session:
+    def _load(self, graph: StoredGraph) -> Session:
         return SESSION_OF_FORMAT[self.format](self.path_of(graph), self.threads)
 
     @cached_property
     def window_sessions(self) -> list[Session]:
-        return [self._open(network.window) for network in self.manifest.networks]
+        return [self.open_graph(network.window) for network in self.manifest.networks]
 
     @cached_property
     def step_sessions(self) -> list[Session]:
-        return [self._open(network.each_hop) for network in self.manifest.networks]
+        return [self.open_graph(network.each_hop) for network in self.manifest.networks]
 
-    def judge(self, embeddings: list[Floats]) -> Verdict:
-        return self.head.judge(embeddings, lambda z: run_whole(self._classifier, z))
+    def predict(self, embeddings: list[Floats]) -> Prediction:
+        return self.head.predict(embeddings, self._classifier)
 
-    def score(self, window: Floats) -> Verdict:
-        """The verdict on one whole window of log-mels: (frames, bands)."""
-        return self.judge([run_whole(session, window) for session in self.window_sessions])
+    def score(self, window: Floats) -> Prediction:
+        """For one whole window of log-mels: (frames, bands)."""
+        return self.predict([run_whole(session, window) for session in self.window_sessions])
 
     def classify(self, path: str | os.PathLike[str]) -> dict[str, float]:
         """Each class's probability for an audio file of any length."""

@@ -4,27 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from foil_edge.audio.frontend import BANDS, SILENCE_DB, Floats
+from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.backends import Session, run_whole
 from foil_edge.runtime.model import Model
-from foil_edge.runtime.timing import REACH_FRAMES, frames_in, window_frames
 
 
 class StepState:
-    """The columns that one network carries from hop to hop."""
+    """The activations that one network carries from hop to hop."""
 
     def __init__(self, session: Session, before: Sequence[Floats] = ()) -> None:
         """It starts from, and resets to, the state that the hops `before` leave."""
-        self._session, self._columns = session, session.blank_inputs()[1:]
+        self._session, self._state = session, session.blank_inputs()[1:]
         for hop in before:
             self.step(hop)
-        self._first = self._columns
+        self._first = self._state
 
     def reset(self) -> None:
-        self._columns = self._first
+        self._state = self._first
 
     def step(self, hop: Floats) -> Floats:
-        embedding, *self._columns = self._session.run([hop[None, :, :, None], *self._columns])
+        embedding, *self._state = self._session.run([hop[None, :, :, None], *self._state])
         return embedding.reshape(-1)
 
 
@@ -50,14 +49,17 @@ class Stream:
     """
 
     def __init__(self, model: Model) -> None:
-        self.hop_frames, frames = frames_in(model.hop_s), window_frames(model.window_s)
+        front_end, networks = model.front_end, model.manifest.networks
+        self.hop_frames = front_end.frames_in(model.hop_s)
+        frames = front_end.window_frames(model.window_s)
+        before_window = max(network.receptive_field_frames for network in networks) // 2
         # Only this many hops before the newest have any effect on it.
-        self.memory_hops = -(-(frames + REACH_FRAMES) // self.hop_frames) - 1
-        silence = np.full((frames, BANDS), SILENCE_DB, np.float32)
+        self.memory_hops = -(-(frames + before_window) // self.hop_frames) - 1
+        silence = front_end.silence(frames)
         before = [silence[: self.hop_frames]] * self.memory_hops
         self.states = [
             StepState(session, before) if network.step else WindowState(session, silence)
-            for network, session in zip(model.manifest.networks, model.step_sessions, strict=True)
+            for network, session in zip(networks, model.step_sessions, strict=True)
         ]
 
     def reset(self) -> None:

@@ -1,1 +1,1 @@
-"""The paper's experiments, and yardsticks to hold them against, on any dataset."""
+"""The paper's experiments, and baselines to hold them against, on any dataset."""

@@ -6,17 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from foil_edge.training.data.mel_cache import Bank
-from foil_edge.training.experts import TUNING, Workshop, with_outputs
-from foil_edge.training.models.backbone import Network
-from foil_edge.training.settings import Settings
+from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.experts import FINE_TUNING, ExpertTrainer, with_outputs
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.run import Run
 
 
-def with_own_norms(
-    first: Network, bank: Bank, classes: int, settings: Settings, name: str
-) -> Network:
+def with_own_norms(run: Run, first: Backbone, clips: MelCache, classes: int, name: str) -> Backbone:
     """The challenge's baseline: the first domain's weights, and batch norms for this one."""
-    known = first.shape.outputs - 1
+    known = first.dimensions.outputs - 1
     network = with_outputs(first, classes + 1, known).requires_grad_(False)
     network.output.weight[-1] = first.output.weight[-1]
     network.output.bias[-1] = first.output.bias[-1]
@@ -26,7 +24,7 @@ def with_own_norms(
             module is network.output and classes > known
         ):
             module.requires_grad_()
-    return Workshop(settings, bank, classes, None).fit(name, network, effort=TUNING)
+    return ExpertTrainer(run, clips, classes, None).fit(name, network, effort=FINE_TUNING)
 
 
 def least_entropy(candidates: Sequence[Tensor]) -> Tensor:

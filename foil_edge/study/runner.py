@@ -13,26 +13,26 @@ import msgspec
 import torch
 from msgspec.structs import replace
 
+from foil_edge.audio.frontend import PANNS
 from foil_edge.data.dataset import Dataset
 from foil_edge.errors import FoilError
 from foil_edge.runtime.evaluation import clips_to_score
 from foil_edge.storage.durable import write_whole
-from foil_edge.study.scoring import Examination
+from foil_edge.study.scoring import ScoringSet
 from foil_edge.study.tables import plot_similarity, write_tables
-from foil_edge.study.trial import EVERYTHING, JOINT, JOINT_STRONG, Material, Trial, run_trial
-from foil_edge.training.data.loading import extend_classes, fingerprint, read_banks
-from foil_edge.training.settings import DEFAULT_RECIPE, Choices, resolve
+from foil_edge.study.trial import APART, EVERYTHING, StudyData, Trial, run_trial
+from foil_edge.training.data.loading import extend_classes, fingerprint, read_clips
+from foil_edge.training.incremental import NewDomain
+from foil_edge.training.settings import Choices, resolve
 
-_APART = (DEFAULT_RECIPE, JOINT_STRONG, JOINT)  # these share no network with any other
 
-
-def _material(dataset: Dataset, window_s: float, scratch: Path) -> Material:
+def _read(dataset: Dataset, window_s: float, scratch: Path) -> StudyData:
     groups = list(filter(None, (dataset.select(name, "train") for name in dataset.domains)))
     classes = list(accumulate(groups, extend_classes, initial=list[str]()))[1:]
-    tests = clips_to_score(dataset, classes[-1])
-    *banks, everything = read_banks([*groups, dataset.select(split="train")], classes[-1], scratch)
-    examination = Examination(tests, classes[-1], window_s, scratch)
-    return Material([clips[0].domain for clips in groups], banks, classes, everything, examination)
+    tests, every = clips_to_score(dataset, classes[-1]), dataset.select(split="train")
+    *caches, everything = read_clips([*groups, every], classes[-1], PANNS, scratch)
+    domains = list(map(NewDomain, (clips[0].domain for clips in groups), caches, classes))
+    return StudyData(domains, everything, ScoringSet(tests, classes[-1], PANNS, window_s, scratch))
 
 
 def _part(dataset: Dataset, trials: Path, choices: Choices, wanted: Sequence[str]) -> Trial:
@@ -40,12 +40,12 @@ def _part(dataset: Dataset, trials: Path, choices: Choices, wanted: Sequence[str
     identity = hashlib.sha256(msgspec.json.encode([settings, wanted, fingerprint(dataset.clips)]))
     path = trials / f"{identity.hexdigest()[:16]}.json"
     if not path.exists():
-        trial = run_trial(choices, _material(dataset, settings.window_s, trials), wanted)
+        trial = run_trial(choices, _read(dataset, settings.window_s, trials), wanted)
         write_whole(path, msgspec.json.encode(trial))
     return msgspec.json.decode(path.read_bytes(), type=Trial)
 
 
-def conduct(
+def run_study(
     dataset: Dataset, out: Path, choices: Choices, seeds: int, only: Sequence[str], jobs: int
 ) -> list[Trial]:
     if not dataset.has_test_split or not dataset.select(split="train"):
@@ -67,7 +67,7 @@ def conduct(
 
     wanted = [name for name in EVERYTHING if name in (only or EVERYTHING)]
     groups = filter(
-        None, [[n for n in wanted if n not in _APART], *([n] for n in wanted if n in _APART)]
+        None, [[n for n in wanted if n not in APART], *([n] for n in wanted if n in APART)]
     )
     trials = {seed: Trial(seed) for seed in range(first, first + seeds)}
     work = zip(

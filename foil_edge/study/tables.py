@@ -6,18 +6,27 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from foil_edge.runtime.evaluation import mean_accuracy
-from foil_edge.study.trial import BASELINE, JOINT, JOINT_STRONG, SEQUENTIAL, Stages, Trial
+from foil_edge.study.trial import (
+    BASELINE,
+    FOIL_STRONG,
+    JOINT,
+    JOINT_STRONG,
+    SEQUENTIAL,
+    Stages,
+    Trial,
+)
 from foil_edge.training.settings import DEFAULT_RECIPE
 
 SYSTEM_TITLES = {
     DEFAULT_RECIPE: "Sketch (the default)",
+    FOIL_STRONG: "FoIL, strong augmentation",
     "foil": "FoIL",
     "foil-fdy": "FoIL-FDY",
     "foil-finetune": "FoIL-FineTune",
     "foil-noreplay": "FoIL-NoReplay",
     "ensemble": "Ensemble",
 }
-YARDSTICK_TITLES = {
+BASELINE_TITLES = {
     SEQUENTIAL: "Fine-tuning in sequence",
     BASELINE: "Batch norms for each domain",
     JOINT: "All at once, light augmentation",
@@ -87,7 +96,7 @@ def write_tables(trials: Sequence[Trial], learned: Sequence[str]) -> str:
 
     every_stage = [
         [shown, _text(domain), *by_domain(name, at)]
-        for name, shown in (ABLATION_TITLES | SYSTEM_TITLES | YARDSTICK_TITLES).items()
+        for name, shown in (ABLATION_TITLES | SYSTEM_TITLES | BASELINE_TITLES).items()
         if name in results and name not in (JOINT, JOINT_STRONG)
         for at, domain in enumerate(learned)
     ]
@@ -99,7 +108,7 @@ def write_tables(trials: Sequence[Trial], learned: Sequence[str]) -> str:
         f"# Study\n\nAccuracy in percent: mean ± standard deviation, seeds: {len(trials)}. "
         "A domain's figure is macro accuracy.\n\n"
         + final("Systems", SYSTEM_TITLES)
-        + final("Yardsticks", YARDSTICK_TITLES)
+        + final("Baselines", BASELINE_TITLES)
         + final("Ablations", ABLATION_TITLES)
         + _table("After each domain", ["", "After", *map(_text, domains)], every_stage)
         + _table(

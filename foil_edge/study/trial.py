@@ -1,6 +1,6 @@
 """One seed of the study: train every system, sharing networks, and measure it after each domain."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import msgspec
@@ -10,26 +10,27 @@ from torch import Tensor
 
 from foil_edge.console import say
 from foil_edge.runtime.evaluation import Accuracy
-from foil_edge.study.scoring import Examination
-from foil_edge.study.yardsticks import least_entropy, with_own_norms
-from foil_edge.training.data.mel_cache import Bank
-from foil_edge.training.deciding import Lesson, generate_features
-from foil_edge.training.incremental import learn_domain
-from foil_edge.training.models.backbone import Network
-from foil_edge.training.head.embeddings import rows_of
-from foil_edge.training.run import Run
-from foil_edge.training.settings import (
-    DEFAULT_RECIPE,
-    ENSEMBLE,
-    SYSTEMS,
-    Choices,
-    Settings,
-    resolve,
-)
+from foil_edge.runtime.head import concatenate
+from foil_edge.study.baselines import least_entropy, with_own_norms
+from foil_edge.study.scoring import ScoringSet
+from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.head.embeddings import Embeddings
+from foil_edge.training.head.feature_generation import completed
+from foil_edge.training.incremental import NewDomain, add_domain, embeddings_of
+from foil_edge.training.run import Run, System
+from foil_edge.training.settings import DEFAULT_RECIPE, ENSEMBLE, SYSTEMS, Choices, resolve
 
 PUBLISHED = (*ENSEMBLE, "none", "r", "rf")  # M is FoIL-NoReplay, and RM is FoIL
 SEQUENTIAL, BASELINE, JOINT, JOINT_STRONG = "sequential", "baseline", "joint", "joint-strong"
-EVERYTHING = (DEFAULT_RECIPE, *PUBLISHED, "ensemble", SEQUENTIAL, BASELINE, JOINT, JOINT_STRONG)
+FOIL_STRONG = "foil-strong"
+# These share no network with any other. Each has a recipe, and perhaps another augmentation.
+APART = {
+    DEFAULT_RECIPE: {"recipe": DEFAULT_RECIPE},
+    FOIL_STRONG: {"recipe": "foil", "augmentation": "strong"},
+    JOINT: {"recipe": "foil"},
+    JOINT_STRONG: {"recipe": DEFAULT_RECIPE},
+}
+EVERYTHING = (*PUBLISHED, "ensemble", SEQUENTIAL, BASELINE, *APART)
 
 Stages = list[dict[str, Accuracy]]  # after each domain, the accuracy on every domain
 
@@ -41,106 +42,88 @@ class Trial(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Material:
-    domains: list[str]
-    banks: list[Bank]
-    classes: list[list[str]]  # those known after each domain
-    everything: Bank
-    examination: Examination
+class StudyData:
+    domains: list[NewDomain]
+    everything: MelCache
+    tests: ScoringSet
 
 
-def _learn(settings: Settings, material: Material) -> Iterator[Run]:
-    run = Run(settings)
-    for name, bank, classes in zip(material.domains, material.banks, material.classes, strict=True):
-        say(f"Seed {settings.seed}, {settings.recipe}: learning {name}.")
-        yield (run := learn_domain(run, Lesson(name, bank), classes))
+def _learn(run: Run, domains: list[NewDomain]) -> Run:
+    for domain in domains:
+        say(f"Seed {run.settings.seed}, {run.settings.recipe}: learning {domain.name}.")
+        run = add_domain(run, domain)
+    return run
 
 
-def _similarities(before: Run, after: Run, material: Material) -> dict[str, list[float]]:
+def _similarities(run: Run, foil: System, data: StudyData) -> dict[str, list[float]]:
     """The newest expert's embeddings of the older domains' test clips, generated against true."""
-    exam, older = material.examination, before.systems["foil"].networks
-    added = after.systems["foil"].networks[len(older) :]
-    clips = [exam.clips[index] for index in exam.clip_of_window.tolist()]
-    labels = torch.tensor([exam.classes.index(clip.label) for clip in clips])
-    is_old = torch.tensor([clip.domain in material.domains[:-1] for clip in clips])
-    if not added or not is_old.any():
+    tests, sizes, newest = data.tests, run.settings.sizes, data.domains[-1]
+    networks, older = [run.backbones[name] for name in foil.networks], len(foil.stages[-2].networks)
+    clips = [tests.clips[index] for index in tests.clip_of_window.tolist()]
+    is_old = torch.tensor([clip.domain in (d.name for d in data.domains[:-1]) for clip in clips])
+    if older == len(networks) or not is_old.any():
         return {}
-    title = f"{material.domains[-1]}: rows"
-    new = rows_of(after, material.banks[-1:], after.settings.sizes.rows, title)
-    old = exam.rows(after, older)[is_old], labels[is_old]
-    true = exam.rows(after, added)[is_old]
+    new = embeddings_of(run, networks, [newest.clips], sizes.rows, newest.name, "training")
+    known, true = (
+        torch.from_numpy(concatenate(list(map(tests.embeddings, part))))[is_old]
+        for part in (networks[:older], networks[older:])
+    )
+    old = Embeddings(known, torch.tensor([tests.classes.index(c.label) for c in clips])[is_old])
+    added = [network.embedding_size for network in networks[older:]]
 
-    def cosines(kind: str) -> list[float]:
-        generated = generate_features(after, kind, older, added, [new], *old)
+    def cosines(method: str) -> list[float]:
+        generated = completed(old, new, added, method, sizes).values[:, known.shape[1] :]
         return [round(x, 3) for x in ((generated * true).sum(1) / len(added)).tolist()]
 
     return {"MLP": cosines("mlp"), "Feat-Mean": cosines("mean")}
 
 
-def _baseline(first: Network, settings: Settings, material: Material) -> list[Tensor]:
+def _baseline(run: Run, data: StudyData) -> list[Tensor]:
     """After each domain, the probabilities from the least uncertain set of batch norms."""
-    networks = [first]
-    for at, name in enumerate(material.domains[1:], 1):
-        bank, classes = material.banks[at], len(material.classes[at])
-        networks.append(with_own_norms(first, bank, classes, settings, f"{name}-norms"))
-    outputs = [material.examination.by_output_layer(network) for network in networks]
+    first = run.primary(data.domains[0].name)
+    later = (
+        with_own_norms(run, first, domain.clips, len(domain.classes), f"{domain.name}-norms")
+        for domain in data.domains[1:]
+    )
+    outputs = [data.tests.by_output_layer(network) for network in (first, *later)]
     return [least_entropy(outputs[: at + 1]) for at in range(len(outputs))]
 
 
-def _published(
-    settings: Settings, material: Material, wanted: Collection[str], trial: Trial
-) -> None:
+def _published(choices: Choices, data: StudyData, wanted: Collection[str], trial: Trial) -> None:
     needs = {"ensemble": ENSEMBLE, SEQUENTIAL: ("foil-noreplay",), BASELINE: ("foil",)}
     names = [name for name in PUBLISHED if any(name in needs.get(each, (each,)) for each in wanted)]
-    if not names:
-        return
-    systems = {name: SYSTEMS[name] for name in names}
-    runs = list(_learn(replace(settings, systems=systems), material))
-    exam, run = material.examination, runs[-1]
-    chances: dict[str, list[Tensor]] = {
-        name: [exam.by_stage(run, stage) for stage in system.stages]
-        for name, system in run.systems.items()
-    }
-    if "ensemble" in wanted:
-        chances["ensemble"] = [
-            torch.stack(each).mean(0) for each in zip(*(chances[n] for n in ENSEMBLE), strict=True)
+    settings = replace(
+        resolve(replace(choices, recipe="foil")), systems={n: SYSTEMS[n] for n in names}
+    )
+    run, tests = _learn(Run.empty(settings), data.domains), data.tests
+    systems, last = {system.name: system for system in run.systems}, tests.predict(run)
+    for name in wanted:
+        if name == SEQUENTIAL:
+            primaries = systems["foil-noreplay"].primaries.values()
+            chances = [tests.by_output_layer(run.backbones[each]) for each in primaries]
+        elif name == BASELINE:
+            chances = _baseline(run, data)
+        else:
+            trial.accuracy[name] = tests.accuracy_by_stage(run, needs.get(name, (name,)))
+            continue
+        trial.accuracy[name] = [
+            tests.accuracy(last._replace(probabilities=each.numpy())) for each in chances
         ]
-    if SEQUENTIAL in wanted:
-        leads = run.systems["foil-noreplay"].leads.values()
-        chances[SEQUENTIAL] = [exam.by_output_layer(run.members[name].network) for name in leads]
-    if BASELINE in wanted:
-        chances[BASELINE] = _baseline(next(iter(run.members.values())).network, settings, material)
-    presence = exam.presence(run)
-    trial.accuracy |= {
-        name: [exam.accuracy(p, presence) for p in stages]
-        for name, stages in chances.items()
-        if name in wanted
-    }
-    if "foil" in wanted and "rf" in wanted and len(runs) > 1:
-        trial.similarity = _similarities(runs[-2], run, material)
+    if "foil" in wanted and "rf" in wanted and len(data.domains) > 1:
+        trial.similarity = _similarities(run, systems["foil"], data)
 
 
-def _stages_of(run: Run, exam: Examination) -> Stages:
-    presence = exam.presence(run)
-    return [exam.accuracy(exam.by_stage(run, stage), presence) for stage in run.first_system.stages]
-
-
-def run_trial(choices: Choices, material: Material, wanted: Collection[str]) -> Trial:
-    ours, theirs = (resolve(replace(choices, recipe=name)) for name in (DEFAULT_RECIPE, "foil"))
-    trial, exam = Trial(ours.seed), material.examination
-    if DEFAULT_RECIPE in wanted:
-        *_, run = _learn(ours, material)
-        trial.accuracy[DEFAULT_RECIPE] = _stages_of(run, exam)
-    for name, settings in ((JOINT_STRONG, ours), (JOINT, theirs)):
-        if name in wanted:
-            say(f"Seed {settings.seed}, {name}: learning all domains at once.")
-            # Given twice the steps, so that it is never the less trained.
-            sizes = replace(settings.sizes, least_steps=settings.sizes.least_steps * 2)
-            run = learn_domain(
-                Run(replace(settings, sizes=sizes)),
-                Lesson("all", material.everything),
-                material.classes[-1],
-            )
-            trial.accuracy[name] = _stages_of(run, exam)
-    _published(theirs, material, wanted, trial)
+def run_trial(choices: Choices, data: StudyData, wanted: Collection[str]) -> Trial:
+    """`wanted` is one of `APART`, or any of the others."""
+    trial, name = Trial(resolve(choices).seed), next(iter(wanted))
+    if name not in APART:
+        _published(choices, data, wanted, trial)
+        return trial
+    settings, domains = resolve(replace(choices, **APART[name])), data.domains
+    if name in (JOINT, JOINT_STRONG):
+        # Given twice the steps, so that it is never the less trained.
+        sizes = replace(settings.sizes, least_steps=settings.sizes.least_steps * 2)
+        settings = replace(settings, sizes=sizes)
+        domains = [NewDomain("all", data.everything, domains[-1].classes)]
+    trial.accuracy[name] = data.tests.accuracy_by_stage(_learn(Run.empty(settings), domains))
     return trial

@@ -100,7 +100,9 @@ def read_checkpoint(path: Path, domain: str | None) -> Backbone:
         norms = DCASE_DOMAINS.index((domain or "D1").upper())
     width = rows_of("conv_block1.conv1.weight")
     outputs = rows_of("fc.weight" if is_dcase else "fc_audioset.weight")
-    dimensions = Dimensions("cnn14", width, outputs, is_dcase, dense=not is_dcase, multi_label=not is_dcase)
+    dimensions = Dimensions(
+        "cnn14", width, outputs, is_dcase, dense=not is_dcase, multi_label=not is_dcase
+    )
     with torch.device("meta"):
         network = Cnn14(dimensions)
 

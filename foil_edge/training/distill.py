@@ -82,7 +82,9 @@ def distill(
         # The student never sees a label, so any will do.
         paths = audio_files(unlabelled) if unlabelled else []
         others = [Clip(path, teacher.classes[0], "", "train") for path in paths]
-        real, extra = read_clips([clips, others], teacher.classes, teacher.front_end, writer.scratch)
+        real, extra = read_clips(
+            [clips, others], teacher.classes, teacher.front_end, writer.scratch
+        )
         older = replace(teacher, domains=teacher.domains[:-1]) if real else teacher
         by_domain = replay_all(older, real, REPLAY_ROUNDS)
         kept_back = {n: replay_validation(teacher, n, len(c)) for n, c in by_domain.items()}

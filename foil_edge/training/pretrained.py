@@ -8,8 +8,8 @@ from foil_edge.training.checkpoints import read_checkpoint
 from foil_edge.training.head.gate import with_first_gate
 from foil_edge.training.models.backbone import frozen
 from foil_edge.training.run import Domain, ExpertNetwork, Run
-from foil_edge.training.settings import Choices, resolve
 from foil_edge.training.run_io import creating_run, save_run
+from foil_edge.training.settings import Choices, resolve
 
 
 def import_checkpoint(path: Path, folder: Path, domain: str | None, class_file: Path | None) -> Run:

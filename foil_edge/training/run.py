@@ -100,7 +100,9 @@ class Run:
         primaries = {domain.name: name for domain in domains}
         systems = [System(each, primaries, stages) for each in settings.systems]
         thresholds = [0.5] * len(classes)
-        return cls(settings, systems, origin, classes, domains, {name: first}, thresholds=thresholds)
+        return cls(
+            settings, systems, origin, classes, domains, {name: first}, thresholds=thresholds
+        )
 
     @property
     def system(self) -> System:
@@ -186,6 +188,10 @@ class Run:
         return torch.cat(
             [parts.get(name, torch.zeros(len(matrix), size)) for name, size in sizes.items()], 1
         )
+
+    def stored_embeddings(self) -> list[Tensor]:
+        """Each system's: (windows, every network's embedding)."""
+        return [self.widened(s.embeddings.values, s.networks) for s in self.systems if s.embeddings]
 
     def head_weights(self) -> list[Tensor]:
         """A matrix for each of the head's parts: (its outputs, every network's embedding)."""

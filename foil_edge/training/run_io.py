@@ -139,7 +139,9 @@ def _load_network(folder: Path, stored: StoredNetwork) -> ExpertNetwork:
 
 
 def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
-    labels, lengths, values, frames = (memory[f"sketch_{f.name}/{domain}"] for f in fields(Sketches))
+    labels, lengths, values, frames = (
+        memory[f"sketch_{f.name}/{domain}"] for f in fields(Sketches)
+    )
     return Sketches(labels, lengths, values, int(frames))
 
 

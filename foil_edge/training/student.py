@@ -19,14 +19,14 @@ from foil_edge.console import progress
 from foil_edge.runtime.head import concatenate
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge.training.experts import with_outputs
-from foil_edge.training.trainer import Schedule, fit
-from foil_edge.training.device import seeded
 from foil_edge.training.data.sampler import BATCH, CropSampler, batched
+from foil_edge.training.device import seeded
+from foil_edge.training.experts import with_outputs
+from foil_edge.training.head.embeddings import sample_evenly
 from foil_edge.training.models.backbone import Backbone, Dimensions, embed_batch, frozen
 from foil_edge.training.models.registry import build
-from foil_edge.training.head.embeddings import sample_evenly
 from foil_edge.training.run import FloatScorer, Run
+from foil_edge.training.trainer import Schedule, fit
 
 
 class Recipe(NamedTuple):
@@ -93,7 +93,9 @@ def _solve_output(network: Backbone, teacher: Teacher, batches: Iterable[Floats]
     return network
 
 
-def train_student(run: Run, caches: Sequence[MelCache], augmenter: Augmenter, width: int) -> Backbone:
+def train_student(
+    run: Run, caches: Sequence[MelCache], augmenter: Augmenter, width: int
+) -> Backbone:
     """A CNN14 with an output for each class. The first cache is the newest domain's."""
     settings, teacher, primary = run.settings, Teacher(run), run.primary()
     sampler, rng = CropSampler(caches, augmenter, run.crop_frames), seeded(settings.seed, "student")
@@ -101,10 +103,14 @@ def train_student(run: Run, caches: Sequence[MelCache], augmenter: Augmenter, wi
     if fine_tunes:
         # The primary network has learned from real audio, which is gone. It keeps that only if it is changed
         # little: from a solved output layer, at a low rate, and under its own batch norms.
-        batches = (_crops(sampler, run.front_end, BATCH, rng) for _ in range(0, settings.sizes.rows, BATCH))
+        batches = (
+            _crops(sampler, run.front_end, BATCH, rng) for _ in range(0, settings.sizes.rows, BATCH)
+        )
         network = _solve_output(frozen(with_outputs(primary, teacher.outputs)), teacher, batches)
     else:
-        network = build(Dimensions("cnn14", width, teacher.outputs, front_end=primary.dimensions.front_end))
+        network = build(
+            Dimensions("cnn14", width, teacher.outputs, front_end=primary.dimensions.front_end)
+        )
 
     def draw(count: int, rng: Generator) -> tuple[Tensor, Tensor]:
         log_mels = torch.from_numpy(_crops(sampler, run.front_end, count, rng))
@@ -125,7 +131,9 @@ def train_student(run: Run, caches: Sequence[MelCache], augmenter: Augmenter, wi
 
     # Pooling over a whole window gives other embeddings than over a crop.
     network = frozen(with_outputs(network, len(run.classes), multi_label=run.head.multi_label))
-    examples, count = sample_evenly(caches, 2 * settings.sizes.rows, run.window_frames, settings.augmentation, rng)
+    examples, count = sample_evenly(
+        caches, 2 * settings.sizes.rows, run.window_frames, settings.augmentation, rng
+    )
     batches = (
         windows for windows, _ in batched(progress(examples, "student: output layer", count))
     )

@@ -115,7 +115,9 @@ def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | N
         for clips, cache, known in zip(groups, caches, classes[1:], strict=True):
             name = clips[0].domain
             say(f"Learning {name} from {len(clips)} clips.")
-            validation = [] if dataset.has_test_split else validation_split(clips, run.settings.seed)
+            validation = (
+                [] if dataset.has_test_split else validation_split(clips, run.settings.seed)
+            )
             checkpoints = writer and _checkpoints(writer, run, clips, validation)
             run = add_domain(run, NewDomain(name, cache, known, validation, checkpoints))
             if writer:

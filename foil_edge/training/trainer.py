@@ -16,8 +16,8 @@ from foil_edge.console import progress, say
 from foil_edge.errors import FoilError
 from foil_edge.storage.durable import write_whole
 from foil_edge.training.device import device, mixed_precision, seeded
-from foil_edge.training.models.backbone import Backbone, frozen
 from foil_edge.training.distributed import broadcast, rank, world_size
+from foil_edge.training.models.backbone import Backbone, frozen
 from foil_edge.training.tensor_io import from_bytes, to_bytes
 
 SAVE_EVERY_S = 20.0

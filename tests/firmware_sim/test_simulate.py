@@ -158,7 +158,7 @@ def test_an_estimate_counts_arithmetic_and_weights(model):
 
 def test_the_advice_holds_for_the_real_thing(model, tiny_run, tmp_path):
     from foil_edge.training.settings import Choices
-    from foil_edge_export.stand_in import export_stand_in, stand_in_run
+    from foil_edge_export.random_weights import export_random, random_run
 
     def on_slow_board(folder):
         return foil_json("simulate", "--model", folder, "--board", board)[0]
@@ -169,8 +169,8 @@ def test_the_advice_holds_for_the_real_thing(model, tiny_run, tmp_path):
     hop_s, width = outcome["advice"]["hop_s"], outcome["advice"]["student_width"]
     foil("export", "--int8", "--run", tiny_run, "--model", tmp_path / "hop", "--hop", hop_s)
     assert on_slow_board(tmp_path / "hop")["fits"]
-    student = stand_in_run(Choices(window=model.window_s, sizes={"width": width}), domains=1)
-    export_stand_in(student, tmp_path / "student", ["tflite"], model.hop_s)
+    student = random_run(Choices(window=model.window_s, sizes={"width": width}), domains=1)
+    export_random(student, tmp_path / "student", ["tflite"], model.hop_s)
     assert on_slow_board(tmp_path / "student")["fits"]
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from foil_edge import ClassRule, Event, EventEnd, FoilError, Rules, read_rules
 from foil_edge.runtime.events import Detector
-from foil_edge.runtime.head import Head, Verdict
+from foil_edge.runtime.head import Head, Prediction
 from foil_edge.runtime.prominence import Prominence
 
 # A hop is a letter: that class for sure, in lower case only just, or "." for background.
@@ -19,7 +19,7 @@ def detect(hops, rules=None, new_for=100, multi_label=False):
     head, messages = Head(["a", "b"], [0.55, 0.55], multi_label=multi_label), []
     detector = Detector(head, rules or Rules(), 0.32, lambda: at < new_for)
     for at, hop in enumerate(hops):
-        verdict = Verdict(*map(np.float32, VERDICTS[hop]))
+        verdict = Prediction(*map(np.float32, VERDICTS[hop]))
         messages += detector.step(round(0.32 * (at + 1), 2), verdict)
     return messages + detector.reset()
 

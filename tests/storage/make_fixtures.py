@@ -44,7 +44,7 @@ def scores(folder):
         embeddings = [stream.step(hop) for hop in np.split(window[:-1], 2)][-1]
     return {
         "embeddings": np.concatenate(embeddings).tolist(),
-        "from_embeddings": np.append(*scorer.judge(embeddings)).tolist(),
+        "from_embeddings": np.append(*scorer.predict(embeddings)).tolist(),
         "window": np.append(*scorer.score(window)).tolist(),
     }
 

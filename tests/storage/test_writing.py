@@ -37,7 +37,7 @@ RUN = FIXTURES / "v1" / "run"
 def changed_run():
     run = load_run(RUN)
     run.gate = run.gate + 1
-    run.members["E1-cnn14"].network.output.bias += 1
+    run.networks["E1-cnn14"].network.output.bias += 1
     return run
 
 

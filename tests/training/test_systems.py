@@ -46,13 +46,13 @@ def test_the_ensemble_shares_networks_exports_and_listens(table, demo_data, tmp_
         "foil-finetune": 3,
         "foil-noreplay": 5,
     }
-    assert len(run.members) == 8
+    assert len(run.networks) == 8
 
     scorer, window = (
         FloatScorer(run),
         np.random.default_rng(0).normal(-30, 10, (65, 64)).astype(np.float32),
     )
-    parts = dict(zip(run.members, map(torch.from_numpy, scorer.embed(window)), strict=True))
+    parts = dict(zip(run.networks, map(torch.from_numpy, scorer.embed(window)), strict=True))
     each = [
         (
             system.stages[-1].prototypes
@@ -114,7 +114,7 @@ def test_forgetting_is_the_fall_from_each_domains_best():
 
 def test_replay_is_recognised_by_a_network_that_did_not_make_it(tiny_run):
     run = load_run(tiny_run)
-    maker, judge = run.members["E1-cnn14"].network, run.members["E3-cnn14"].network
+    maker, judge = run.networks["E1-cnn14"].network, run.networks["E3-cnn14"].network
     bank, rng = (
         synthesize(maker, run.sketches["1-studio"], 64, 20, 0, "replay"),
         np.random.default_rng(0),

@@ -35,7 +35,7 @@ def events(model, samples):
 
 def test_the_experts_are_those_of_the_paper(tiny_run, demo_data):
     run = load_run(tiny_run)
-    assert [member.network.shape.kind for member in run.members.values()] == [
+    assert [member.network.shape.kind for member in run.networks.values()] == [
         "cnn14",
         "cnn14",
         "crnn",

@@ -58,7 +58,9 @@ def read_clips(
     return caches
 
 
-def validation_split(clips: Sequence[Clip], seed: int, share: float = VALIDATION_SHARE) -> list[int]:
+def validation_split(
+    clips: Sequence[Clip], seed: int, share: float = VALIDATION_SHARE
+) -> list[int]:
     """The clips to measure accuracy on. Those cut from one recording stay together."""
     sources: dict[str, set[str]] = defaultdict(set)
     for clip in clips:

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foil_edge.console import progress
+from foil_edge.training.data.sampler import balanced
+from foil_edge.training.device import device
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.trainer import Loss
-from foil_edge.training.device import device
-from foil_edge.training.data.sampler import balanced
 
 BATCH = 64
 MOST_STEPS = 40_000
@@ -22,7 +22,13 @@ SMOOTHING, SHARPENING = 0.2, 1.5
 
 
 def fit_directions(
-    start: Tensor, points: Tensor, targets: Tensor, groups: Tensor, loss: Loss, steps: int, title: str
+    start: Tensor,
+    points: Tensor,
+    targets: Tensor,
+    groups: Tensor,
+    loss: Loss,
+    steps: int,
+    title: str,
 ) -> Tensor:
     """Learn directions from `start`, with their temperature, sampling the groups evenly.
 

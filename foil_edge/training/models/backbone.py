@@ -74,7 +74,8 @@ class Backbone(nn.Module):
 
     @property
     def stride_s(self) -> float:
-        return self.stride_frames / self.front_end.frames_per_s
+        """The shortest hop. A pooling after the last layer is not streamed, and does not count."""
+        return (self.stride_frames >> self.dimensions.last_pool) / self.front_end.frames_per_s
 
     @property
     def receptive_field_frames(self) -> int:

@@ -48,6 +48,10 @@ class ConvNet(Backbone):
         x = self.sequence(x[:, :, -(last_steps or 0) :].to(log_mels.dtype))
         return x.amax(1) + x.mean(1)
 
+    def streamed(self, recording: Tensor, window_frames: int) -> Tensor:
+        stride = self.stride_frames
+        return self(recording[:, recording.shape[1] % stride :], window_frames // stride)
+
 
 class Cnn14(ConvNet):
     def __init__(self, dimensions: Dimensions) -> None:

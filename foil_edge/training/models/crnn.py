@@ -53,3 +53,8 @@ class Crnn(ConvNet):
 
     def sequence(self, x: Tensor) -> Tensor:
         return self.recurrence(x)
+
+    def streamed(self, recording: Tensor, window_frames: int) -> Tensor:
+        if self.dimensions.architecture == "fdy":  # it is rerun on the latest window
+            return self(recording[:, -window_frames:])
+        return super().streamed(recording, window_frames)

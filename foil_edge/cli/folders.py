@@ -1,0 +1,65 @@
+"""Which run or model a command uses when the user names none."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from foil_edge.cli.options import DEFAULT_MODEL, DEFAULT_RUN
+from foil_edge.console import say
+from foil_edge.starter import STARTER_MODEL
+
+if TYPE_CHECKING:
+    from foil_edge.runtime.clips import Scorer
+
+_EXPORT = "foil-edge export --int8"
+
+
+def _run_has_moved_on() -> bool:
+    """Whether the default model is an export of the default run as it once was. Needs no torch."""
+    import msgspec
+
+    from foil_edge.runtime.manifest import MODEL_FORMAT
+
+    try:
+        run = msgspec.json.decode((DEFAULT_RUN / "run.json").read_bytes())
+        model = MODEL_FORMAT.read(DEFAULT_MODEL)
+        if "fingerprints" in run:
+            return model.run_fingerprint in run["fingerprints"][:-1]
+        return len(run["networks"]) > len(model.networks) > 1  # all that format 1 can tell
+    except (OSError, msgspec.DecodeError, LookupError, TypeError):
+        return False  # the run is no part of this command
+
+
+def model_folder(named: Path | None) -> Path:
+    """The model that `--model` means."""
+    if named is not None:
+        return named
+    if DEFAULT_MODEL.exists():
+        if _run_has_moved_on():
+            say(f"{DEFAULT_MODEL} lacks what {DEFAULT_RUN} has learned since. Run: {_EXPORT}")
+        return DEFAULT_MODEL
+    say(f"There is no {DEFAULT_MODEL} here, so this uses the starter model.")
+    if DEFAULT_RUN.exists():
+        say(f"To use {DEFAULT_RUN}, first run: {_EXPORT}")
+    return STARTER_MODEL
+
+
+def scorer(run: Path | None, model: Path | None, backend: str | None, threads: int) -> "Scorer":
+    """What `--run`, `--model` and `--backend` mean. By default, the newer of the two is used."""
+    from importlib.util import find_spec
+
+    from foil_edge.runtime.model import Model
+
+    if run and (model or backend):
+        raise click.UsageError("--run is float and needs no back end. Give --run or --model.")
+    may_choose = not (run or model or backend) and DEFAULT_MODEL.exists() and find_spec("torch")
+    if may_choose and _run_has_moved_on():
+        say(f"{DEFAULT_RUN} has learned more than {DEFAULT_MODEL} holds, so this uses the run.")
+        run = DEFAULT_RUN
+    if not run:
+        return Model(model_folder(model), backend, threads)
+    from foil_edge.training.run import FloatScorer
+    from foil_edge.training.run_io import load_run
+
+    return FloatScorer(load_run(run))
