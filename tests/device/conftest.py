@@ -10,6 +10,19 @@ import pytest
 from packaging.requirements import Requirement
 from support import ROOT, need, need_program
 
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+
+
+def requirements(machine, *extras):
+    listed = PROJECT["dependencies"] + [
+        r for x in extras for r in PROJECT["optional-dependencies"][x]
+    ]
+    return [
+        each
+        for each in map(Requirement, listed)
+        if not each.marker or each.marker.evaluate({"platform_machine": machine})
+    ]
+
 
 def pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", "-q", *arguments], check=True)
@@ -44,17 +57,26 @@ def old_python(wheel, tmp_path_factory):
     need(sys.version_info[:2] == (3, 11), "Python 3.11, the last that tflite-runtime has")
     folder = tmp_path_factory.mktemp("old")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
-    needed = [
-        Requirement(each)
-        for each in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    ]
-    on_armv7 = [
-        f"{each.name}{each.specifier}"
-        for each in needed
-        if not each.marker or each.marker.evaluate({"platform_machine": "armv7l"})
-    ]
+    on_armv7 = [f"{each.name}{each.specifier}" for each in requirements("armv7l")]
     pip("--python", folder / "bin/python", "install", *on_armv7)
     pip("--python", folder / "bin/python", "install", "--no-deps", wheel)
+    return folder / "bin/python"
+
+
+@pytest.fixture(scope="session")
+def lowest_python(wheel, tmp_path_factory):
+    """With the lowest release that pyproject.toml allows of each of a device's dependencies.
+
+    Export needs onnx too, whose newest release does not go with the lowest NumPy.
+    """
+    need(sys.version_info[:2] == (3, 11), "Python 3.11, the lowest that foil-edge supports")
+    folder, pins = tmp_path_factory.mktemp("lowest"), []
+    onnx = [each for each in requirements(platform.machine(), "train") if each.name == "onnx"]
+    for each in requirements(platform.machine(), "onnx") + onnx:
+        (lowest,) = (bound.version for bound in each.specifier if bound.operator == ">=")
+        pins.append(f"{each.name}=={lowest}")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    pip("--python", folder / "bin/python", "install", "--no-compile", f"{wheel}[onnx]", *pins)
     return folder / "bin/python"
 
 
