@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from support import foil_json, need
+from support import here_json, need
 
 from foil_edge.audio.frontend import RATE
 from foil_edge.demo import SOUNDS, clip
@@ -18,7 +18,10 @@ from foil_edge.starter import STARTER_MODEL
 pytestmark = pytest.mark.slow
 
 TOLERANCE = 0.02
-RANDOM_WEIGHTS_TOLERANCE = 0.05
+# TFLite Micro rounds a few sums the other way, and each layer amplifies that. So the worst hop
+# grows with the length of the audio, while the worst hop of a usual 8 s does not.
+MICRO_WORST_TOLERANCE = 0.15
+MICRO_USUAL_TOLERANCE = 0.06
 
 
 @pytest.fixture(scope="module")
@@ -123,15 +126,35 @@ def test_under_a_newer_python(check, new_python, backend):
     check([new_python], backend)
 
 
+@pytest.mark.parametrize("backend", ["litert", "onnx"])
+def test_under_the_lowest_versions(check, lowest_python, backend):
+    check([lowest_python], backend)
+
+
 def test_onnx_without_vnni(check, haswell):
     check(haswell, "onnx")
 
 
-def test_under_tflite_micro(model, sounds):
+@pytest.fixture(scope="module")
+def long_audio(tmp_path_factory):
+    """64 s of mixtures at many levels, in the 8 s pieces that `simulate` compares."""
+    folder, rng = tmp_path_factory.mktemp("long"), np.random.default_rng(0)
+    for piece in range(8):
+        pairs = rng.choice(list(SOUNDS), (4, 2))
+        mixtures = [sum(clip(label, "3-hall", rng, 2) for label in pair) for pair in pairs]
+        samples = np.concatenate([each * 10 ** rng.uniform(-1.5, -0.3) for each in mixtures])
+        soundfile.write(folder / f"{piece}.wav", samples, RATE)
+    return sorted(folder.iterdir())
+
+
+def test_under_tflite_micro(model, long_audio):
     need(find_spec("tflite_micro"), "the extra micro")
-    arguments = "--model", model, "--board", "micro", "--input", sounds / "beep.flac"
-    (outcome,) = foil_json("simulate", *arguments)
-    difference = max(outcome["stream_difference"], outcome["window_difference"])
-    print(f"largest difference {difference:.5f}")
-    # Its kernels round a few sums the other way, and random weights amplify that layer by layer.
-    assert difference < (RANDOM_WEIGHTS_TOLERANCE if model.name == "rare-ops" else TOLERANCE)
+    differences = []
+    # The other two models take longer, with several networks each.
+    count = 8 if model == STARTER_MODEL else 1 if model.name == "rare-ops" else 4
+    for piece in long_audio[:count]:
+        (outcome,) = here_json("simulate", "--model", model, "--board", "micro", "--input", piece)
+        differences.append(max(outcome["stream_difference"], outcome["window_difference"]))
+    print(f"largest difference {max(differences):.5f}, median piece {np.median(differences):.5f}")
+    assert max(differences) < MICRO_WORST_TOLERANCE
+    assert np.median(differences) < MICRO_USUAL_TOLERANCE
