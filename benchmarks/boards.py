@@ -12,7 +12,6 @@ from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.starter import STARTER_MODEL
 from foil_edge.training.settings import Choices
 from foil_edge_export.random_weights import export_random, random_run
-from foil_edge_firmware_sim.advice import plan_of
 from foil_edge_firmware_sim.board import Board, read_board
 from foil_edge_firmware_sim.costs import estimate
 from foil_edge_firmware_sim.device import Conditions
@@ -29,9 +28,8 @@ def models(folder: Path) -> Iterator[tuple[str, Model]]:
         model = Model(folder / preset)
         yield f"`{preset}`", model
     # A student is as large as its teacher's first network.
-    student = plan_of(model, model.manifest.networks[:1], model.hop_s)
-    student.step_sessions = model.step_sessions[:1]
-    yield "Student of `paper`", student
+    export_random(random_run(Choices("paper"), 1), folder / "one", ["tflite"], DEFAULT_HOP_S)
+    yield "Student of `paper`", Model(folder / "one")
 
 
 def outcomes(model: Model, board: Board) -> Iterator[Outcome]:

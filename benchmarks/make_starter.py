@@ -13,8 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from foil_edge.storage.writing import writing
-from foil_edge.training.settings import Choices, resolve
 from foil_edge.training.run_io import RUN_FORMAT
+from foil_edge.training.settings import Choices, resolve
 
 ROOT = Path(__file__).parents[1]
 SETTINGS = """

@@ -26,9 +26,8 @@ import numpy as np
 import torch
 from peers import INT8, NAMES, Embed, Peers
 
-from foil_edge.audio.frontend import Floats, log_mel
+from foil_edge.audio.frontend import Floats
 from foil_edge.audio.resample import Resampler, to_mono
-from foil_edge.runtime.timing import window_samples
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.settings import Choices
 from foil_edge_calibration.inputs import extremes
@@ -60,12 +59,12 @@ class Stock:
 
     def __init__(self, run: Run, networks: list[Embed]) -> None:
         self._scorer, self._networks, self._resampler = FloatScorer(run), networks, Resampler(RATE)
-        self._samples: Floats = np.zeros(window_samples(run.window_s), np.float32)
+        self._samples: Floats = np.zeros(run.front_end.samples_in(run.window_s), np.float32)
 
     def __call__(self, pcm: bytes) -> object:
         new = self._resampler.push(to_mono(np.frombuffer(pcm, np.int16).reshape(-1, 2)))
         self._samples = np.concatenate((self._samples[len(new) :], new))
-        window = log_mel(self._samples)
+        window = self._scorer.front_end.log_mel(self._samples)
         return self._networks and self._scorer.predict([embed(window) for embed in self._networks])
 
 
@@ -139,7 +138,7 @@ def race(entrants: dict[str, tuple[Hop, Callable[[], float], float]]) -> dict[st
 def measure(name: str, thread_counts: list[int], work: Path) -> None:
     case = CASES[name]
     run = random_run(Choices(case.preset), case.domains)
-    windows = extremes(run.window_s, np.random.default_rng(0))
+    windows = extremes(run.front_end, run.window_s, np.random.default_rng(0))
     peers = [Peers(member.network, windows, work / each) for each, member in run.networks.items()]
     for title, domains, hop_s in case.listening:
         export_random(

@@ -64,8 +64,8 @@ def _show_classes(classes: list[str]) -> None:
 def _show_run(run: "RunManifest") -> None:
     settings = run.settings
     click.echo(
-        f"Origin {run.origin}, preset {settings.preset}, recipe {settings.recipe}, window {settings.window_s:g} s, "
-        f"seed {settings.seed}."
+        f"Origin {run.origin}, preset {settings.preset}, recipe {settings.recipe}, "
+        f"window {settings.window_s:g} s, seed {settings.seed}."
     )
     _show_classes(run.classes)
     options.print_table(

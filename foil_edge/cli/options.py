@@ -89,13 +89,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from foil_edge.console import printable
+
     columns = (
         Column(name, justify="right" if at else "left", overflow="fold")
         for at, name in enumerate(header)
     )
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 

@@ -11,7 +11,7 @@ MEAN_MARGIN_DB = 2.5
 
 
 class EnergyGate:
-    """Closes after a whole window of background, and stays closed while no band rises above that."""
+    """Closes after a whole window of background, until some band rises above that."""
 
     def __init__(self, window_hops: int) -> None:
         self._calm: deque[Floats] = deque(maxlen=window_hops)

@@ -25,7 +25,7 @@ class Model:
         manifest: Manifest | None = None,
         open_graph: Callable[[StoredGraph], Session] | None = None,
     ) -> None:
-        """A simulator may give a `manifest` in place of the folder's, and open the graphs itself."""
+        """A simulator may give a `manifest` of its own, and open the graphs itself."""
         self.folder, self.threads = Path(folder), threads
         self.manifest = manifest = manifest or MODEL_FORMAT.read(self.folder)
         if manifest.front_end not in FRONT_ENDS.values():

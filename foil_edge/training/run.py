@@ -78,7 +78,7 @@ class Run:
     sketches: dict[str, Sketches] = field(default_factory=dict)  # by domain
     gate: Tensor = field(default_factory=lambda: torch.empty(0, 0))  # over all the embeddings
     thresholds: list[float] = field(default_factory=list)
-    fingerprints: list[str] = field(default_factory=list)  # of its earlier states, oldest first
+    fingerprints: list[str] = field(default_factory=list)  # as saved, oldest first
 
     @classmethod
     def empty(cls, settings: Settings) -> "Run":

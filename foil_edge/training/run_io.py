@@ -50,7 +50,7 @@ class RunManifest(Versioned, kw_only=True):
     networks: dict[str, StoredNetwork]
     systems: dict[str, StoredSystem]
     memory: File  # embeddings, sketches, prototypes and the gate
-    fingerprints: list[str] = []  # the last is that of the run as it is
+    fingerprints: list[str] = msgspec.field(default_factory=list)  # the last is the run's own
 
 
 def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:

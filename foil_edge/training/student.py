@@ -101,8 +101,8 @@ def train_student(
     sampler, rng = CropSampler(caches, augmenter, run.crop_frames), seeded(settings.seed, "student")
     fine_tunes = (primary.dimensions.architecture, primary.dimensions.width) == ("cnn14", width)
     if fine_tunes:
-        # The primary network has learned from real audio, which is gone. It keeps that only if it is changed
-        # little: from a solved output layer, at a low rate, and under its own batch norms.
+        # The primary network learned from real audio, which is gone. It keeps that only if it is
+        # changed little: from a solved output layer, at a low rate, and under its own batch norms.
         batches = (
             _crops(sampler, run.front_end, BATCH, rng) for _ in range(0, settings.sizes.rows, BATCH)
         )

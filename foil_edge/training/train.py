@@ -16,6 +16,7 @@ from foil_edge.data.summary import describe_classes
 from foil_edge.errors import FoilError
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.data.loading import (
+    LEAST_SOURCES,
     extend_classes,
     fingerprint,
     read_clips,
@@ -111,17 +112,19 @@ def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | N
         classes = list(accumulate(groups, extend_classes, initial=run.classes))
         for clips, known in zip(groups, classes, strict=False):
             say("\n".join(describe_classes(clips, known)))
-        caches = read_clips(groups, classes[-1], run.front_end, writer and writer.scratch)
+        caches = read_clips(groups, classes[-1], run.front_end, writer.scratch if writer else None)
         for clips, cache, known in zip(groups, caches, classes[1:], strict=True):
             name = clips[0].domain
             say(f"Learning {name} from {len(clips)} clips.")
             validation = (
                 [] if dataset.has_test_split else validation_split(clips, run.settings.seed)
             )
-            checkpoints = writer and _checkpoints(writer, run, clips, validation)
+            checkpoints = _checkpoints(writer, run, clips, validation) if writer else None
             run = add_domain(run, NewDomain(name, cache, known, validation, checkpoints))
             if writer:
                 run = save_run(run, writer)
             if score := run.domains[-1].held_out_accuracy:
                 say(f"{name}: {score['macro']:.1f}% macro on {len(validation)} validation clips.")
+            elif not dataset.has_test_split:
+                say(f"{name}: not validated, as no class has {LEAST_SOURCES} separate recordings.")
     return run

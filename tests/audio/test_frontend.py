@@ -7,34 +7,37 @@ from references.make_torchaudio_log_mel import STORED, signal
 from support import public_data
 
 from foil_edge.audio.decode import read_audio
-from foil_edge.audio.frontend import a_weighted, log_mel, log_mel_pieces
+from foil_edge.audio.frontend import PANNS
+from foil_edge.runtime.prominence import _a_weighting_db
 
 
 def test_matches_librosa():
-    assert np.abs(log_mel(signal()) - librosa_log_mel(signal())).max() < 0.01
+    assert np.abs(PANNS.log_mel(signal()) - librosa_log_mel(signal())).max() < 0.01
 
 
 def test_matches_librosa_on_real_recordings():
     for folder in sorted(public_data("esc10").glob("*/")):
         samples = read_audio(min(folder.iterdir()))
-        assert np.abs(log_mel(samples) - librosa_log_mel(samples)).max() < 0.01, folder.name
+        assert np.abs(PANNS.log_mel(samples) - librosa_log_mel(samples)).max() < 0.01, folder.name
 
 
 def test_matches_torchaudio():
-    assert np.abs(log_mel(signal()) - np.load(STORED)).max() < 0.01
+    assert np.abs(PANNS.log_mel(signal()) - np.load(STORED)).max() < 0.01
 
 
 def test_four_seconds_are_401_frames():
-    assert log_mel(np.zeros(128_000, np.float32)).shape == (401, 64)
+    assert PANNS.log_mel(np.zeros(128_000, np.float32)).shape == (401, 64)
 
 
 @given(st.integers(1, 2000) | st.integers(1, 40_000), st.lists(st.integers(0, 40_000), max_size=8))
 def test_any_chunking_gives_the_same_frames(length, cuts):
     samples = np.resize(signal(), length)
-    pieces = log_mel_pieces(np.split(samples, sorted(cuts)))
-    np.testing.assert_array_equal(np.concatenate(list(pieces)), log_mel(samples))
+    pieces = PANNS.log_mel_pieces(np.split(samples, sorted(cuts)))
+    np.testing.assert_array_equal(np.concatenate(list(pieces)), PANNS.log_mel(samples))
 
 
 def test_a_weighting_matches_librosa():
     centres_hz = librosa.mel_frequencies(66, fmin=50, fmax=14_000)[1:-1]
-    np.testing.assert_allclose(a_weighted(np.zeros(64)), librosa.A_weighting(centres_hz), atol=0.01)
+    np.testing.assert_allclose(
+        _a_weighting_db(PANNS.band_edges_hz[1:-1]), librosa.A_weighting(centres_hz), atol=0.01
+    )

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from foil_edge.audio.frontend import RATE, level_db, log_mel
+from foil_edge.audio.frontend import PANNS, RATE, level_db
 from foil_edge.audio.resample import MAX_CHANNELS, MAX_RATE, MIN_RATE, Resampler, to_mono
 from foil_edge.errors import FoilError
 
@@ -65,7 +65,7 @@ def test_a_bad_sample_spoils_neither_its_neighbours_nor_the_other_channel():
 @pytest.mark.filterwarnings("error")
 @given(arrays(st.sampled_from([np.float32, np.float64]), (2000, 2)))
 def test_any_floats_give_a_finite_spectrum(frames):
-    assert np.isfinite(level_db(log_mel(resample([to_mono(frames)], 48000)))).all()
+    assert np.isfinite(level_db(PANNS.log_mel(resample([to_mono(frames)], 48000)))).all()
 
 
 @pytest.mark.parametrize("rate", [0, MIN_RATE - 1, MAX_RATE + 1])

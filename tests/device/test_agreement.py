@@ -39,29 +39,30 @@ def rare_ops_model(built):
     """What the other two lack: dynamic, two-band and dense layers, and a sixth pooling."""
     import torch
 
-    from foil_edge.audio.frontend import log_mel
+    from foil_edge.audio.frontend import PANNS
     from foil_edge.training.device import seeded
-    from foil_edge.training.models.backbone import Network, Shape, frozen
-    from foil_edge.training.run import Member
+    from foil_edge.training.models.backbone import Dimensions, frozen
+    from foil_edge.training.models.registry import build
+    from foil_edge.training.run import ExpertNetwork
     from foil_edge.training.settings import Choices
     from foil_edge_calibration.inputs import Inputs
     from foil_edge_export.exporter import export
-    from foil_edge_export.stand_in import settled, stand_in_run
+    from foil_edge_export.random_weights import random_run, settled
 
     if not (built / "rare-ops" / "model.json").exists():
-        run = stand_in_run(Choices(window=1.28, sizes={"width": 16}), domains=2)
+        run = random_run(Choices(window=1.28, sizes={"width": 16}), domains=2)
         # Random weights, unlike trained ones, blow up on other sounds than they were settled on.
-        rng, frames = seeded(0, "rare ops"), run.settings.window_frames
+        rng, frames = seeded(0, "rare ops"), run.window_frames
         mixtures = [clip(a, "3-hall", rng) + clip(b, "3-hall", rng) for a in SOUNDS for b in SOUNDS]
-        log_mels = [log_mel(samples)[30 : 30 + frames] for samples in mixtures]
+        log_mels = [PANNS.log_mel(samples)[30 : 30 + frames] for samples in mixtures]
         shapes = (
-            Shape("cnn14", 16, 10, last_pool=True, dense=True),
-            Shape("crnn", 16, 10),
-            Shape("fdy", 16, 10),
+            Dimensions("cnn14", 16, 10, last_pool=True, dense=True),
+            Dimensions("crnn", 16, 10),
+            Dimensions("fdy", 16, 10),
         )
-        for (name, member), shape in zip(list(run.members.items()), shapes, strict=True):
-            network = settled(Network(shape), torch.from_numpy(np.stack(log_mels)))
-            run.members[name] = Member(member.expert, frozen(network))
+        for (name, member), shape in zip(list(run.networks.items()), shapes, strict=True):
+            network = settled(build(shape), torch.from_numpy(np.stack(log_mels)))
+            run.networks[name] = ExpertNetwork(member.expert, frozen(network))
         inputs = Inputs("mixtures", log_mels, log_mels[:2])
         export(run, built / "rare-ops", lambda run: inputs, ["tflite", "onnx"], 0.64)
     return built / "rare-ops"

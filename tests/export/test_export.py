@@ -2,15 +2,18 @@ import json
 
 import numpy as np
 import pytest
+from storage.smallest import stored
 from support import here, here_json
 
 from foil_edge import Model
-from foil_edge.audio.frontend import log_mel
+from foil_edge.audio.frontend import PANNS
 from foil_edge.runtime.backends import run_whole
 from foil_edge.runtime.head import concatenate
 from foil_edge.training.run import FloatScorer
 from foil_edge.training.run_io import load_run
 from foil_edge_calibration.ranges import Ranges
+from foil_edge_export import exporter
+from foil_edge_export.lowering import Lowering
 
 BACKENDS = ["litert", "onnx"]
 
@@ -37,14 +40,14 @@ def test_the_ranges_hold_for_silence_and_full_scale(tiny_run, tiny_model, backen
         np.sign(np.sin(at / 9)),
         np.random.default_rng(5).uniform(-1, 1, len(at)),
     ):
-        window = log_mel(samples)
+        window = PANNS.log_mel(samples)
         for session, wanted in zip(model.window_sessions, scorer.embed(window), strict=True):
             assert concatenate([run_whole(session, window)]) @ concatenate([wanted]) > 0.98
 
 
 def test_the_manifest_describes_the_model(tiny_model):
     manifest = json.loads((tiny_model / "model.json").read_text())
-    assert (manifest["version"], manifest["hop_s"], manifest["calibration"]) == (1, 0.32, "replay")
+    assert (manifest["version"], manifest["hop_s"], manifest["calibration"]) == (2, 0.32, "replay")
     assert manifest["head"]["classes"] == ["beep", "bell", "knock", "siren"]
     assert manifest["front_end"]["sample_rate"] == 32_000
     assert [each["expert"] for each in manifest["networks"]] == [
@@ -90,3 +93,25 @@ def test_a_bad_hop_is_refused(tiny_run, tmp_path, hop):
         "export", "--int8", "--run", tiny_run, "--model", tmp_path, "--hop", hop, ok=False
     )
     assert "multiple of 0.32" in result.stderr
+
+
+def test_a_wrong_step_graph_is_refused(tmp_path, monkeypatch):
+    step = Lowering.step
+
+    def backwards(self, hop_frames, window_frames):
+        graph = step(self, hop_frames, window_frames)
+        graph.outputs[0] = graph.apply("mul", graph.outputs[0], -np.ones((1, 1, 1, 1), np.float32))
+        return graph
+
+    monkeypatch.setattr(Lowering, "step", backwards)
+    flags = "--run", stored("run", tmp_path), "--model", tmp_path / "model"
+    assert "E1-cnn14's step" in here("export", *flags, ok=False).stderr
+
+
+def test_a_classifier_that_gives_other_answers_is_refused(tmp_path, monkeypatch):
+    lower = exporter.quantized_classifier
+    monkeypatch.setattr(
+        exporter, "quantized_classifier", lambda parts, seen: lower([-p for p in parts], seen)
+    )
+    flags = "--run", stored("run", tmp_path), "--model", tmp_path / "model"
+    assert "picks the float class" in here("export", *flags, ok=False).stderr

@@ -9,11 +9,11 @@ from storage.smallest import CLASSES, DOMAINS, command, stored
 
 @pytest.mark.parametrize("kind", ["run", "model"])
 def test_it_describes_a_folder(kind, tmp_path, capsys):
-    folder = stored(kind, tmp_path)
+    folder = stored(kind, tmp_path, "v2")
     command("info", folder)
     text = capsys.readouterr().out
     assert all(
-        word in text for word in (f"a {kind} of format 1", *CLASSES, *DOMAINS[:2], "E2-crnn")
+        word in text for word in (f"a {kind} of format 2", *CLASSES, *DOMAINS[:2], "E2-crnn")
     )
     command("info", folder, "--json")
     about, manifest = json.loads(capsys.readouterr().out), folder / f"{kind}.json"

@@ -11,6 +11,7 @@ from support import need_program
 
 from foil_edge.data.layouts import read_dataset
 from foil_edge.report import page as page_module
+from foil_edge.report.pictures import pictures
 from foil_edge.report.scores import score
 from foil_edge.runtime.evaluation import evaluate
 from foil_edge.runtime.model import Model
@@ -128,7 +129,7 @@ def test_a_model_of_a_run_that_only_looks_the_same(report, data, tmp_path):
 
 @pytest.mark.parametrize("start", ["ensemble", "distill", "import"])
 def test_an_earlier_stage_scores_as_the_run_did_then(start, tmp_path, monkeypatch):
-    monkeypatch.setattr("foil_edge.training.hardware._has_bfloat16", lambda: False)
+    monkeypatch.setattr("foil_edge.training.device._has_bfloat16", lambda: False)
     run, data = tmp_path / "taught", write_data(tmp_path / "data", DOMAINS[1:])
     if start == "ensemble":
         train(data, run, "--recipe", "ensemble", "--domain", DOMAINS[1])
@@ -221,3 +222,12 @@ def test_bad_input_is_named_and_writes_nothing(report, tmp_path):
         with pytest.raises(ClickException, match=cause):
             report(*arguments)
     assert {path.name for path in tmp_path.iterdir()} == {"run", "data"}
+
+
+def test_the_pictures_owe_nothing_to_any_single_recording(tmp_path):
+    run = load_run(stored("run", tmp_path))
+    drawn = pictures(run)
+    for sketches in run.sketches.values():
+        sketches.values.mul_(0.5)
+    assert run.sketches and all(drawn.values())
+    assert pictures(run) == drawn

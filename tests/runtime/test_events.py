@@ -4,12 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foil_edge import ClassRule, Event, EventEnd, FoilError, Rules, read_rules
+from foil_edge.audio.frontend import PANNS
 from foil_edge.runtime.events import Detector
 from foil_edge.runtime.head import Head, Prediction
 from foil_edge.runtime.prominence import Prominence
 
 # A hop is a letter: that class for sure, in lower case only just, or "." for background.
-VERDICTS = {
+PREDICTIONS = {
     "A": ([0.9, 0.1], 1), "a": ([0.6, 0.4], 1), "B": ([0.1, 0.9], 1), "?": ([0.5, 0.5], 1),
     ".": ([0.9, 0.1], 0), "+": ([0.9, 0.9], 1),
 }  # fmt: skip
@@ -19,8 +20,8 @@ def detect(hops, rules=None, new_for=100, multi_label=False):
     head, messages = Head(["a", "b"], [0.55, 0.55], multi_label=multi_label), []
     detector = Detector(head, rules or Rules(), 0.32, lambda: at < new_for)
     for at, hop in enumerate(hops):
-        verdict = Prediction(*map(np.float32, VERDICTS[hop]))
-        messages += detector.step(round(0.32 * (at + 1), 2), verdict)
+        prediction = Prediction(*map(np.float32, PREDICTIONS[hop]))
+        messages += detector.step(round(0.32 * (at + 1), 2), prediction)
     return messages + detector.reset()
 
 
@@ -66,7 +67,7 @@ def test_only_a_new_sound_raises_an_event():
     ],
 )
 def test_a_sound_is_new_if_it_stands_out_or_is_loud_and_has_not_faded(levels_db, is_new):
-    prominence = Prominence(0.32, 18)
+    prominence = Prominence(PANNS, 0.32, 18)
     for level in levels_db:
         prominence.observe(np.full((32, 64), level, np.float32))
     assert prominence.has_new_sound() == is_new
@@ -108,7 +109,7 @@ def test_rules_come_from_toml_and_mistakes_are_named(tmp_path):
         detect("", Rules(ignore=["dog"]))
 
 
-@given(st.text(list(VERDICTS), max_size=80), st.booleans())
+@given(st.text(list(PREDICTIONS), max_size=80), st.booleans())
 def test_every_event_ends_once_before_its_class_starts_again(hops, multi_label):
     messages = detect(hops, multi_label=multi_label)
     for label in "ab":

@@ -7,7 +7,7 @@ from support import here, here_json
 
 from foil_edge import Event, EventEnd, Listener, Model, Scores
 from foil_edge.audio.decode import read_audio
-from foil_edge.audio.frontend import RATE, log_mel
+from foil_edge.audio.frontend import PANNS, RATE
 from foil_edge.demo import SOUNDS, clip, recorded
 from foil_edge.runtime.stream import Stream
 from foil_edge.training.run_io import load_run
@@ -56,12 +56,12 @@ def test_from_the_first_hop_on_a_stream_is_the_network_on_the_whole_recording(
 ):
     import torch
 
-    frames, stream = log_mel(audio)[:128], Stream(model)
+    frames, stream = PANNS.log_mel(audio)[:128], Stream(model)
     before = np.full((1024, 64), -100, np.float32)
     for end in range(32, 129, 32):
         whole = torch.from_numpy(np.concatenate([before, frames[:end]]))[None]
         for ours, member in zip(
-            stream.step(frames[end - 32 : end]), load_run(tiny_run).members.values(), strict=True
+            stream.step(frames[end - 32 : end]), load_run(tiny_run).networks.values(), strict=True
         ):
             assert (
                 torch.cosine_similarity(torch.from_numpy(ours), member.network(whole, 6)[0], 0)
@@ -108,7 +108,7 @@ def test_nan_poisons_nothing(model, audio):
     assert [m.label for m in messages if isinstance(m, Event)] == list(SOUNDS)
 
 
-def test_the_networks_rest_in_a_lull_and_miss_nothing(model, monkeypatch):
+def test_the_networks_rest_in_quiet_and_miss_nothing(model, monkeypatch):
     rng, steps, step = np.random.default_rng(2), [], Stream.step
     samples = np.concatenate(
         [part for label in SOUNDS for part in (room(20), clip(label, "2-kitchen", rng))]

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from storage.smallest import DOMAINS, FIXTURES, SETTINGS, command, train, write_data
 
-from foil_edge.audio.frontend import RATE, log_mel
+from foil_edge.audio.frontend import PANNS, RATE
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.stream import Stream
@@ -29,7 +29,7 @@ def signal():
     time_s = np.arange(round(0.64 * RATE)) / RATE
     tones = np.sin(2 * np.pi * 2300 * time_s) + np.sin(2 * np.pi * 4600 * time_s)
     noise = np.random.RandomState(0).normal(size=len(time_s))
-    return log_mel(0.1 * tones * np.sin(2 * np.pi * 3 * time_s) ** 2 + 1e-3 * noise)
+    return PANNS.log_mel(0.1 * tones * np.sin(2 * np.pi * 3 * time_s) ** 2 + 1e-3 * noise)
 
 
 def scores(folder):

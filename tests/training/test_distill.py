@@ -5,6 +5,7 @@ from storage.smallest import command, write_checkpoint
 from support import foil_json, here, here_json
 
 from foil_edge.demo import SOUNDS
+from foil_edge.training.distill import replay_validation
 from foil_edge.training.run_io import load_run
 
 
@@ -21,7 +22,7 @@ def test_the_student_knows_every_domain_from_the_newest_ones_audio(tiny_run, dem
     assert result["width"] == 4
     assert result["agreement_percent"] > 80
     assert (tiny_run / "run.json").read_bytes() == before
-    assert (len(load_run(student).members), load_run(student).thresholds) == (
+    assert (len(load_run(student).networks), load_run(student).thresholds) == (
         1,
         load_run(tiny_run).thresholds,
     )
@@ -83,3 +84,11 @@ def test_an_impossible_budget_is_refused(tiny_run, tmp_path, flags, cause):
         cause
         in here("distill", "--run", tiny_run, "--out", tmp_path / "out", *flags, ok=False).stderr
     )
+
+
+def test_agreement_is_measured_on_sketches_that_the_student_never_saw(tiny_run):
+    run = load_run(tiny_run)
+    count = len(run.sketches["1-studio"].labels)
+    kept_back = replay_validation(run, "1-studio", 3 * count)
+    trained = set(range(3 * count)) - set(kept_back)
+    assert kept_back and not {at % count for at in kept_back} & {at % count for at in trained}

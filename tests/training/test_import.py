@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 from references.checkpoints import dcase_baseline, panns_cnn14
+from storage.smallest import write_checkpoint
 from support import foil_json, here, here_json
 
 from foil_edge import FoilError
 from foil_edge.audio.decode import read_audio
-from foil_edge.audio.frontend import log_mel
+from foil_edge.audio.frontend import PANNS
 from foil_edge.audio.wav import write_wav
 from foil_edge.data.labels import DCASE_CLASSES
 from foil_edge.demo import clip
@@ -76,7 +77,9 @@ def test_panns_gives_the_probabilities_of_the_authors_class(panns, sound):
     path, wanted = panns
     network = read_checkpoint(path, None)
     with torch.no_grad():
-        ours = network.output(network(torch.from_numpy(log_mel(read_audio(sound)))[None])).sigmoid()
+        ours = network.output(
+            network(torch.from_numpy(PANNS.log_mel(read_audio(sound)))[None])
+        ).sigmoid()
     assert np.abs(ours[0].numpy() - wanted).max() < 1e-3 < wanted.std()
 
 
@@ -115,7 +118,7 @@ def test_training_goes_on_from_a_checkpoint(baseline, demo_data, tmp_path, hasty
         shutil.copytree(demo_data / "1-studio" / label, tmp_path / "data" / name)
     (result,) = here_json("train", tmp_path / "data", "--run", run, "--domain", "D3", *hasty)
     assert result["classes"] == wanted
-    assert load_run(run).labels.unique().tolist() == list(range(len(wanted)))
+    assert load_run(run).system.embeddings.labels.unique().tolist() == list(range(len(wanted)))
     assert list(scores(demo_data / "1-studio/bell/0.wav", "--run", run)) == wanted
 
 
@@ -169,3 +172,17 @@ def test_what_is_no_checkpoint_is_refused(sound, tmp_path):
         "not a PyTorch checkpoint"
         in here("import", sound, "--run", tmp_path / "run", ok=False).stderr
     )
+
+
+def test_a_decision_level_network_is_not_taken_for_cnn14(tmp_path):
+    path = write_checkpoint(tmp_path / "Cnn14_DecisionLevelMax_mAP=0.385.pth", panns=True)
+    assert "DecisionLevel networks" in here("import", path, "--run", tmp_path / "r", ok=False).stderr
+
+
+def test_a_domain_whose_batch_norms_were_never_trained_is_refused(tmp_path):
+    network = dcase_baseline()
+    network.bn0[2].reset_parameters()
+    torch.save(network.state_dict(), tmp_path / "x.pth")
+    assert read_checkpoint(tmp_path / "x.pth", "D2").dimensions.outputs == 10
+    with pytest.raises(FoilError, match="for D3 were never trained"):
+        read_checkpoint(tmp_path / "x.pth", "D3")

@@ -13,12 +13,13 @@ from support import foil, foil_json, here, here_json
 
 from foil_edge.study.tables import forgetting
 from foil_edge.study.trial import EVERYTHING
-from foil_edge.training.head.feature_generation import by_class_mean, by_mlp
 from foil_edge.training.device import device
-from foil_edge.training.replay.inversion import synthesize
+from foil_edge.training.head.feature_generation import by_class_mean, by_mlp
+from foil_edge.training.replay.inversion import invert_classes
+from foil_edge.training.replay.schedule import replay_domain
 from foil_edge.training.run import FloatScorer
-from foil_edge.training.settings import PRESETS
 from foil_edge.training.run_io import load_run
+from foil_edge.training.settings import PRESETS
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def test_the_ensemble_shares_networks_exports_and_listens(table, demo_data, tmp_
         "train", table, "--run", tmp_path / "run", "--recipe", "ensemble", "--window", 0.64, *hasty
     )
     run = load_run(tmp_path / "run")
-    assert {name: len(system.networks) for name, system in run.systems.items()} == {
+    assert {system.name: len(system.networks) for system in run.systems} == {
         "foil": 5,
         "foil-fdy": 5,
         "foil-finetune": 3,
@@ -55,10 +56,10 @@ def test_the_ensemble_shares_networks_exports_and_listens(table, demo_data, tmp_
     parts = dict(zip(run.networks, map(torch.from_numpy, scorer.embed(window)), strict=True))
     each = [
         (
-            system.stages[-1].prototypes
+            system.stages[-1].weights
             @ torch.cat([parts[n] / parts[n].norm() for n in system.networks])
         ).softmax(0)
-        for system in run.systems.values()
+        for system in run.systems
     ]
     np.testing.assert_allclose(
         scorer.score(window).probabilities, torch.stack(each).mean(0), atol=1e-5
@@ -87,9 +88,9 @@ def test_each_ablation_exports(table, tmp_path, hasty, recipe):
         "export", "--int8", "--run", tmp_path / "run", "--model", tmp_path / "model"
     )
     assert len(manifest["networks"]) == 5
-    *_, before, after = load_run(tmp_path / "run").first_system.stages
-    old, new = after.prototypes[1].split([before.prototypes.shape[1], 128])
-    kept = not new.any() and torch.cosine_similarity(old, before.prototypes[1], 0) > 0.9999
+    *_, before, after = load_run(tmp_path / "run").system.stages
+    old, new = after.weights[1].split([before.weights.shape[1], 128])
+    kept = not new.any() and torch.cosine_similarity(old, before.weights[1], 0) > 0.9999
     assert kept == (recipe != "rf")
 
 
@@ -115,16 +116,14 @@ def test_forgetting_is_the_fall_from_each_domains_best():
 def test_replay_is_recognised_by_a_network_that_did_not_make_it(tiny_run):
     run = load_run(tiny_run)
     maker, judge = run.networks["E1-cnn14"].network, run.networks["E3-cnn14"].network
-    bank, rng = (
-        synthesize(maker, run.sketches["1-studio"], 64, 20, 0, "replay"),
-        np.random.default_rng(0),
+    replay, rng = replay_domain(run, run.domains[0], 24, 64), np.random.default_rng(0)
+    crops = torch.from_numpy(
+        np.stack([replay.window(index, 64, rng) for index in range(len(replay))])
     )
-    crops = torch.from_numpy(np.stack([bank.window(index, 64, rng) for index in range(len(bank))]))
     crops = crops.to(device())
-    assert (judge.output(judge(crops))[:, :4].argmax(1).cpu().numpy() == bank.labels).mean() > 0.6
+    assert (judge.output(judge(crops))[:, :4].argmax(1).cpu().numpy() == replay.labels).mean() > 0.6
 
-    bank = synthesize(maker, torch.arange(8) % 4, 64, 40, 0, "replay")
-    crops = torch.from_numpy(np.stack([bank.window(index, 64, rng) for index in range(8)]))
+    crops = torch.from_numpy(np.stack(invert_classes(maker, torch.arange(8) % 4, 64, 40, rng)))
     crops = crops.to(device())
     assert maker.output(maker(crops)).argmax(1).tolist() == [0, 1, 2, 3] * 2
 

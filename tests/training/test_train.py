@@ -10,7 +10,7 @@ from foil_edge import Event, Listener, Model
 from foil_edge.audio.frontend import RATE
 from foil_edge.audio.wav import write_wav
 from foil_edge.demo import SOUNDS, clip, recorded
-from foil_edge.training import fitting
+from foil_edge.training import trainer
 from foil_edge.training.run_io import load_run
 
 QUICK = "--preset", "tiny", "--window", 1.28
@@ -35,7 +35,7 @@ def events(model, samples):
 
 def test_the_experts_are_those_of_the_paper(tiny_run, demo_data):
     run = load_run(tiny_run)
-    assert [member.network.shape.kind for member in run.networks.values()] == [
+    assert [network.dimensions.architecture for network in run.backbones.values()] == [
         "cnn14",
         "cnn14",
         "crnn",
@@ -120,7 +120,7 @@ def test_one_class_with_background_and_then_background_alone(demo_data, tmp_path
 
 
 def test_an_interrupted_training_resumes_to_the_same_run(demo_data, tmp_path, hasty, monkeypatch):
-    flags, save = (demo_data / "1-studio", "--window", 0.64, *hasty), fitting._save
+    flags, save = (demo_data / "1-studio", "--window", 0.64, *hasty), trainer._save
     here("train", *flags, "--run", tmp_path / "straight")
 
     def save_and_stop(path, network, optimizer, step):
@@ -129,8 +129,8 @@ def test_an_interrupted_training_resumes_to_the_same_run(demo_data, tmp_path, ha
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "SAVE_EVERY_S", 0)
-        patch.setattr(fitting, "_save", save_and_stop)
+        patch.setattr(trainer, "SAVE_EVERY_S", 0)
+        patch.setattr(trainer, "_save", save_and_stop)
         here("train", *flags, "--run", tmp_path / "resumed", ok=False)
     assert "resuming at step 5" in here("train", *flags, "--run", tmp_path / "resumed").stderr
     assert (tmp_path / "resumed/run.json").read_text() == (
@@ -140,10 +140,10 @@ def test_an_interrupted_training_resumes_to_the_same_run(demo_data, tmp_path, ha
     assert weights(tmp_path / "other") != weights(tmp_path / "straight")
 
 
-def test_held_out_clips_reach_the_final_classifier(tiny_run):
+def test_validation_clips_reach_the_final_classifier(tiny_run):
     run = load_run(tiny_run)
-    assert len(run.labels) > 3 * run.settings.sizes.rows
-    assert torch.equal(run.labels.unique(), torch.arange(4))
+    assert len(run.system.embeddings.labels) > 3 * run.settings.sizes.rows
+    assert torch.equal(run.system.embeddings.labels.unique(), torch.arange(4))
 
 
 def test_every_bad_file_is_listed_before_training(demo_data, tmp_path):

@@ -79,7 +79,7 @@ class Augmenter:
     def _reverberate(self, mel: Floats, rng: Generator) -> Floats:
         """Add a tail that dies by 60 dB in up to 2.5 s, sooner in the high bands."""
         decay_s = rng.uniform(0.2, 2.5) * (1 - rng.uniform(0, 0.6) * self._heights)
-        loss_db = (60 / (decay_s * self.front_end.frames_per_s)).astype(np.float32)  # a frame
+        loss_db = np.asarray(60 / (decay_s * self.front_end.frames_per_s), np.float32)  # a frame
         tail, lag = mel * (1 - db_to_power(-loss_db)), 1
         while lag < len(mel):  # a running sum that leaks, by doubling
             tail[lag:] += tail[:-lag] * db_to_power(np.maximum(-loss_db * lag, -120))

@@ -70,8 +70,8 @@ def with_gate(run: Run, examples: Sequence[MelCache] = ()) -> Run:
         stored += embed(networks, windows, each * len(examples), "embedding replay")
     # Without feature generation, old embeddings lack the newest network's part.
     stored = stored[stored.values[:, -networks[-1].embedding_size :].any(1)]
-    windows = background_windows(count, frames, augmenter, rng)
-    generated = embed(networks, windows, count, "embedding background")
+    noises = background_windows(count, frames, augmenter, rng)
+    generated = embed(networks, noises, count, "embedding background")
     gate = run.widened(_fit_gate(stored.sounds, generated, stored.background), system.networks)
     if run.head_kind == "linear":
         return replace(run, gate=gate)

@@ -32,7 +32,7 @@ def fit_directions(
 ) -> Tensor:
     """Learn directions from `start`, with their temperature, sampling the groups evenly.
 
-    All points are as long as one another, so the result is a plain matrix: logits = points @ result.T.
+    All points have the same length, so the result is a plain matrix: logits = points @ result.T.
     """
     length = float(points.norm(dim=1).median()) + 1e-12
     points, targets = points.to(device()) / length, targets.to(device())

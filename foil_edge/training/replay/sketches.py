@@ -32,9 +32,7 @@ FROM_NOISE = 0.35
 class Sketches:
     labels: Tensor  # (examples,)
     lengths: Tensor  # (examples,): how many of the frames the sound fills
-    values: (
-        Tensor  # (examples, the bands' means and deviations, the embedding, the norms' likewise)
-    )
+    values: Tensor  # (examples, the bands' statistics, the embedding, the norms' statistics)
     frames: int
 
     def __getitem__(self, picks: Tensor) -> "Sketches":
