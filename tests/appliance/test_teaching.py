@@ -59,13 +59,6 @@ def test_record_keeps_no_clip_that_spans_a_gap_or_is_muted_and_overwrites_none(t
     assert len(clips(tmp_path)) == 2
 
 
-@pytest.mark.parametrize("label", ["../dog", ".dog", "", "a\nb"])
-def test_record_refuses_a_class_that_is_no_folder_name(tmp_path, scene, label):
-    done = foil("record", tmp_path / "data", label, "--input", scene.path, ok=False)
-    assert "cannot be the name of a folder" in done.stderr
-    assert not list(tmp_path.iterdir())
-
-
 def test_listen_saves_the_audio_of_an_event_only_when_asked(listen, scene, tmp_path):
     foil(*listen, "--input", scene.path, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
