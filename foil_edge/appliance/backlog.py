@@ -2,11 +2,11 @@
 
 from collections import deque
 
-from foil_edge.appliance.messages import Gap, Item, State, Status
+from foil_edge.appliance.messages import Gap, SourceItem, State, Status
+from foil_edge.appliance.muting import MuteDetector
 from foil_edge.audio.frontend import RATE, Floats
 
 CAPACITY_S = 3.0
-MUTED_AFTER_S = 3.0
 RECOVERED_AFTER_S = 5.0
 
 
@@ -22,7 +22,7 @@ class Backlog:
         self._queue: deque[Floats | float] = deque()  # a float is a gap, in seconds
         self._queued = 0
         self._taken_s = 0.0
-        self._zeros_s = 0.0
+        self._mute_detector = MuteDetector()
         self._since_drop_s: float | None = None  # None unless behind
         self._source: Status | None = None
         self._reported: State | None = None
@@ -33,11 +33,9 @@ class Backlog:
 
     def put(self, samples: Floats) -> None:
         """Add 32 kHz mono samples."""
-        duration_s = len(samples) / RATE
-        self._zeros_s = 0.0 if samples.any() else self._zeros_s + duration_s
-        self._source = Status("muted" if self._zeros_s >= MUTED_AFTER_S else "listening")
+        self._source = Status(self._mute_detector.state_after(samples))
         if self._since_drop_s is not None:
-            self._since_drop_s += duration_s
+            self._since_drop_s += len(samples) / RATE
         if self._queued + len(samples) > self._capacity:
             lost_s = self.queued_s + sum(each for each in self._queue if isinstance(each, float))
             self._queue.clear()
@@ -60,7 +58,7 @@ class Backlog:
         self._source, self._since_drop_s = Status(state, detail), None
         self.lose(0.0)  # open events end now, not when the source returns
 
-    def take(self) -> Item:
+    def take(self) -> SourceItem:
         """A change of state, or else the oldest item, or else None."""
         if not self._queue and (self._since_drop_s or 0.0) >= RECOVERED_AFTER_S:
             self._since_drop_s = None

@@ -4,7 +4,7 @@ import click
 import msgspec
 
 from foil_edge.appliance.loop import Output
-from foil_edge.appliance.messages import Gap, Message, Ready, Status
+from foil_edge.appliance.messages import Gap, OutputMessage, Ready, Status
 from foil_edge.console import printable, say
 from foil_edge.runtime.head import likeliest
 from foil_edge.runtime.messages import Event, EventEnd
@@ -13,7 +13,7 @@ _MEANING = {
     "listening": "Listening.",
     "no_device": "Waiting for the source.",
     "stalled": "Stalled.",
-    "muted": "Muted: every sample is zero.",
+    "muted": "Muted: the source sends only digital silence.",
     "behind": "Behind: this machine is not keeping up, so audio is being dropped.",
 }
 
@@ -23,7 +23,7 @@ def clock(time_s: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{tenths / 10:04.1f}"
 
 
-def describe(message: Message) -> str:
+def describe(message: OutputMessage) -> str:
     if isinstance(message, Ready):
         text = f"The model {message.model} knows {', '.join(message.classes)}."
     elif isinstance(message, Status):
@@ -43,12 +43,12 @@ def describe(message: Message) -> str:
 class TextLines(Output):
     """What was heard goes to standard output, and how the listening goes to standard error."""
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         (say if isinstance(message, Ready | Status | Gap) else click.echo)(describe(message))
 
 
 class JsonLines(Output):
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         click.echo(msgspec.json.encode(message))
         if isinstance(message, Status) and message.detail:
             say(describe(message))  # someone has to act, and they may not see the JSON

@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Generator
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 
 from foil_edge.appliance.backlog import Backlog
-from foil_edge.appliance.messages import Item, State
+from foil_edge.appliance.messages import SourceItem, State
 from foil_edge.audio.capture import BLOCK_S, Block, Capture, Failed, Opened
-from foil_edge.audio.resample import Resampler, to_mono
-from foil_edge.errors import FoilError
+from foil_edge.audio.convert import Converter
 
 # A fault is reported within STALL_S, and a source that returns is reopened within RETRY_S.
 STALL_S = 3.0
@@ -23,16 +23,16 @@ _IDLE_S = 1.0
 class LiveSource:
     """A thread runs one capture process after another, and fills a backlog for the loop."""
 
-    def __init__(self, module: str, address: str) -> None:
-        self._module, self._address = module, address
+    def __init__(self, module: str, arguments: tuple[Any, ...], channel: int | None = None) -> None:
+        self._module, self._arguments, self._channel = module, arguments, channel
         self._backlog = Backlog()
         self._changed = threading.Condition()  # guards the backlog
         self._stopping = threading.Event()
         self._capture: Capture | None = None
         self._error: Exception | None = None
-        self._heard_at: float | None = None
+        self._last_block_at: float | None = None
 
-    def items(self) -> Generator[Item, None, None]:
+    def items(self) -> Generator[SourceItem, None, None]:
         """Capture until the generator is closed."""
         thread = threading.Thread(target=self._supervise, daemon=True)
         try:
@@ -45,7 +45,7 @@ class LiveSource:
                 self._capture.kill()
                 thread.join(_IDLE_S)
 
-    def _take(self) -> Item:
+    def _take(self) -> SourceItem:
         with self._changed:
             if self._error:
                 raise self._error
@@ -63,7 +63,7 @@ class LiveSource:
         try:
             first = True
             while first or not self._stopping.wait(RETRY_S):
-                self._capture = Capture(self._module, self._address, STALL_S)
+                self._capture = Capture(self._module, self._arguments, STALL_S)
                 with closing(self._capture):
                     if opened := self._open(self._capture, first):
                         self._read(self._capture, opened)
@@ -72,11 +72,6 @@ class LiveSource:
             with self._changed:
                 self._error = error
                 self._changed.notify()
-
-    def _failed(self, packet: Failed) -> None:
-        if packet.fatal:
-            raise FoilError(packet.reason)
-        self._fail("no_device", packet.reason)
 
     def _open(self, capture: Capture, first: bool) -> Opened | None:
         deadline = time.monotonic() + OPEN_S
@@ -94,25 +89,25 @@ class LiveSource:
                 if isinstance(packet, Opened):
                     return packet
                 assert isinstance(packet, Failed)
-                self._failed(packet)
+                self._fail("no_device", packet.reason)
                 break
         return None
 
     def _read(self, capture: Capture, opened: Opened) -> None:
-        resampler, broke_off_at = Resampler(opened.rate), self._heard_at
+        converter, interrupted_at = Converter(self._channel), self._last_block_at
         while True:
             try:
                 packet = capture.receive()
             except TimeoutError:
                 return self._fail("stalled", "The source is open but sends no audio.")
             if isinstance(packet, Failed):
-                return self._failed(packet)
+                return self._fail("no_device", packet.reason)
             assert isinstance(packet, Block)
-            self._heard_at, lost_s = time.monotonic(), packet.lost_s
-            if broke_off_at is not None:
-                lost_s, broke_off_at = self._heard_at - broke_off_at - BLOCK_S, None
+            self._last_block_at, lost_s = time.monotonic(), packet.lost_s
+            if interrupted_at is not None:
+                lost_s, interrupted_at = self._last_block_at - interrupted_at - BLOCK_S, None
             frames = np.frombuffer(packet.frames, np.float32).reshape(-1, opened.channels)
-            samples = resampler.push(to_mono(frames))
+            samples = converter.push(opened.rate, frames)
             with self._changed:
                 if lost_s:
                     self._backlog.lose(lost_s, packet.overflowed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from foil_edge.appliance.messages import Gap, Item, Message, Ready, Status
+from foil_edge.appliance.messages import Gap, OutputMessage, Ready, SourceItem, Status
 from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.listener import Listener
 
@@ -13,7 +13,7 @@ class Output:
     def hear(self, samples: Floats) -> None:
         """Audio, before the messages that it causes."""
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         """A message, as soon as it is known."""
 
     def tick(self, listener: Listener) -> None:
@@ -36,14 +36,14 @@ def _ready(listener: Listener) -> Ready:
 
 
 def listen(
-    source: Iterable[Item],
+    source: Iterable[SourceItem],
     listener: Listener,
     outputs: Sequence[Output],
     replacement: Callable[[float], Listener | None] = lambda start_s: None,
 ) -> None:
     """Run until the source ends. `replacement` may give a listener to go on from `start_s`."""
 
-    def send(*messages: Message) -> None:
+    def send(*messages: OutputMessage) -> None:
         for message in messages:
             for output in outputs:
                 output.send(message)

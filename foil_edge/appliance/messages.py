@@ -33,7 +33,11 @@ class Gap(msgspec.Struct, frozen=True, tag="gap"):
     lost_s: float
 
 
-Message = Ready | Status | Gap | Scores | Event | EventEnd
+OutputMessage = Ready | Status | Gap | Scores | Event | EventEnd
 
 # What a source yields. Samples are 32 kHz mono; None says that a while passed with nothing to hear.
-Item = Floats | Gap | Status | None
+SourceItem = Floats | Gap | Status | None
+
+# Still imported by saver.py, recording.py and the simulator.
+Message = OutputMessage
+Item = SourceItem

@@ -16,7 +16,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from foil_edge.appliance.loop import Output
-from foil_edge.appliance.messages import Gap, Message, Ready, Status
+from foil_edge.appliance.messages import Gap, OutputMessage, Ready, Status
 from foil_edge.appliance.topics import Topics
 from foil_edge.console import say
 from foil_edge.errors import FoilError
@@ -94,7 +94,7 @@ class Mqtt(Output):
         self._client.on_disconnect = self._on_disconnect
         self._client.on_message = self._on_config
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         with self._lock:
             if isinstance(message, Ready):
                 self._announce(message.classes)

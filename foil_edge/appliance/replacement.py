@@ -25,7 +25,7 @@ def _fingerprint(folder: Path) -> set[tuple[str, int, int, int]]:
 class ModelWatch:
     """Make this before the first `load`, so that no change slips in between."""
 
-    def __init__(self, folder: Path, load: Callable[[float], Listener]) -> None:
+    def __init__(self, folder: Path, load: Callable[[Path, float], Listener]) -> None:
         self._folder, self._load = folder, load
         self._tried = self._seen = _fingerprint(folder)
         self._checked_at = time.monotonic()
@@ -39,7 +39,7 @@ class ModelWatch:
             return None
         self._tried = self._seen
         try:
-            return self._load(start_s)
+            return self._load(self._folder, start_s)
         except (FoilError, OSError) as error:
             say(f"The new model is refused, and the old one goes on: {error}")
             return None

@@ -1,6 +1,7 @@
 """Running under systemd: the unit, and the notifications that it expects."""
 
 import getpass
+import os
 import socket
 import sys
 import time
@@ -10,11 +11,13 @@ from pathlib import Path
 
 from foil_edge.appliance.lines import describe
 from foil_edge.appliance.loop import Output
-from foil_edge.appliance.messages import Message, Ready, Status
+from foil_edge.appliance.messages import OutputMessage, Ready, Status
 from foil_edge.errors import FoilError
 from foil_edge.runtime.listener import Listener
 
 SECRETS_FILE = "/etc/foil-edge.env"
+DEFAULT_DEVICE_VARIABLE = "FOIL_DEFAULT_DEVICE"
+LOGIN_REFUSED_STATUS = 77  # EX_NOPERM in sysexits.h
 WATCHDOG_S = 60  # a large replacement model is loaded between two pings
 _PING_EVERY_S = 1.0
 
@@ -32,11 +35,19 @@ def _word(text: str) -> str:
     return escaped if plain else f'"{escaped}"'
 
 
-def unit(listen_arguments: Sequence[str]) -> str:
-    """A service that runs `listen` as this user, in this folder and with this Python."""
+def unit(listen_arguments: Sequence[str], sound_server: str | None = None) -> str:
+    """A service that runs `listen` as this user, in this folder and with this Python.
+
+    `sound_server` is the one behind this user's default microphone.
+    """
     command = [sys.executable, "-P", "-m", "foil_edge", "listen", *listen_arguments]
     # The slash keeps a name's last space or backslash from being read as syntax.
     folder = _literal(str(Path.cwd())).rstrip("/") + "/"
+    # A system unit finds the user's sound server only through XDG_RUNTIME_DIR. While the server
+    # is down, PortAudio's default is another microphone, so the server is asked for by name.
+    environment = f"XDG_RUNTIME_DIR=/run/user/{os.getuid()}"
+    if sound_server:
+        environment += f" {DEFAULT_DEVICE_VARIABLE}={sound_server}"
     return f"""\
 [Unit]
 Description=foil-edge sound listener
@@ -47,11 +58,13 @@ StartLimitIntervalSec=0
 Type=notify
 ExecStart={" ".join(map(_word, command))}
 WorkingDirectory={folder}
+Environment={environment}
 EnvironmentFile=-{SECRETS_FILE}
 User={_literal(getpass.getuser())}
 SupplementaryGroups=audio
 Restart=always
 RestartSec=10
+RestartPreventExitStatus={LOGIN_REFUSED_STATUS}
 WatchdogSec={WATCHDOG_S}
 TimeoutStopSec=5
 KillMode=mixed
@@ -71,7 +84,7 @@ class Notifier(Output):
         self._socket.settimeout(0.5)
         self._ping_due = 0.0
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         if isinstance(message, Ready):
             self._notify("READY=1")
         elif isinstance(message, Status):

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from foil_edge.appliance.lines import describe
 from foil_edge.appliance.loop import Output
-from foil_edge.appliance.messages import Gap, Message, Ready, Status
+from foil_edge.appliance.messages import Gap, OutputMessage, Ready, Status
 from foil_edge.audio.frontend import Floats
 from foil_edge.console import printable
 from foil_edge.runtime.head import likeliest
@@ -41,13 +41,15 @@ class LiveView(Output):
     def hear(self, samples: Floats) -> None:
         self._peak = float(np.abs(samples).max(initial=self._peak))
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         if isinstance(message, Ready):
             self._model = Text(describe(message), "dim")
         elif isinstance(message, Status):
             self._status = Text(
                 describe(message), "green" if message.state == "listening" else "red"
             )
+            if message.state == "stalled":  # no tick follows while a pipe is stalled
+                self._draw()
         elif isinstance(message, Event | Gap):
             self._events.appendleft(Text(describe(message)))
 

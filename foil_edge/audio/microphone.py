@@ -12,6 +12,8 @@ _PERIOD_S = BLOCK_S / 4
 _DEVICE_BUFFER_S = 1.0
 _MOST_CHANNELS = 16  # sound servers offer 32 or more, all made from the same one or two
 _JITTER_S = 0.5
+# ALSA lists these only while their server can be reached.
+SOUND_SERVERS = ("pipewire", "pulse")
 
 
 class Microphone(NamedTuple):
@@ -48,6 +50,13 @@ def microphones() -> list[Microphone]:
     ]
 
 
+def default_sound_server(present: list[Microphone]) -> str | None:
+    """The name of the sound server behind the default microphone, if there is one."""
+    if not any(each.default and each.name in ("default", *SOUND_SERVERS) for each in present):
+        return None
+    return next((name for name in SOUND_SERVERS if choose(name, present)), None)
+
+
 def _names(present: list[Microphone]) -> str:
     return ", ".join(repr(microphone.name) for microphone in present) or "none"
 
@@ -58,6 +67,8 @@ def choose(wanted: str, present: list[Microphone]) -> Microphone | None:
         found = [each for each in present if each.default]
     elif wanted.isdecimal():
         found = [each for each in present if each.number == int(wanted)]
+    elif wanted in ("default", *SOUND_SERVERS):  # never `sysdefault`, which is another microphone
+        found = [each for each in present if wanted == each.name]
     else:
         found = [each for each in present if wanted == each.name] or [
             each for each in present if wanted.casefold() in each.name.casefold()
@@ -80,9 +91,11 @@ def _blocks(microphone: Microphone) -> Iterator[Packet]:
     stream.start()
     yield Opened(rate, microphone.channels)
     read_up_to = time.monotonic()
+    # The latency is only a request. A sleep must end well before the granted buffer is full.
+    longest_sleep_s = stream.latency / 2
     while True:
         # One wake-up a block, where a waiting read would wake for each of the driver's periods.
-        time.sleep(max(0, frames - stream.read_available) / rate)
+        time.sleep(min(max(0, frames - stream.read_available) / rate, longest_sleep_s))
         data, overflowed = stream.read(frames)
         expected = read_up_to + BLOCK_S
         read_up_to = time.monotonic() - stream.read_available / rate
@@ -97,6 +110,8 @@ def _packets(wanted: str) -> Iterator[Packet]:
     microphone = choose(wanted, present)
     if microphone is None:
         missing = f"No microphone matches {wanted!r}" if wanted else "No microphone is the default"
+        if wanted in SOUND_SERVERS:
+            missing = f"The sound server {wanted!r} cannot be reached: its user may be logged out"
         yield Failed(f"{missing}. Microphones present: {_names(present)}.")
         return
     try:

@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import options, source_options
 
 
-@click.command("listen")
+@click.command("listen", cls=source_options.SourceCommand)
 @options.model
-@options.source
+@source_options.source
 @click.option("--config", type=options.EXISTING_FILE, help="A TOML file of rules for events.")
 @click.option("--scores", is_flag=True, help="Also print the scores of every hop.")
 @click.option(
@@ -64,6 +64,7 @@ def command(
 
     from foil_edge.appliance.lines import JsonLines, TextLines
     from foil_edge.appliance.loop import Output, listen
+    from foil_edge.appliance.messages import Status
     from foil_edge.appliance.replacement import ModelWatch
     from foil_edge.appliance.saver import ClipSaver
     from foil_edge.appliance.sources import Source
@@ -82,17 +83,23 @@ def command(
     source = Source(**source_fields)
     if view is None:
         view = source.live and sys.stdout.isatty() and not (as_json or scores)
-    folder, rules = options.model_folder(model), read_rules(config) if config else Rules()
+    rules = read_rules(config) if config else Rules()
 
-    def load(start_s: float) -> Listener:
+    def load(folder: Path, start_s: float) -> Listener:
         return Listener(Model(folder, backend, threads), rules, scores, start_s)
 
-    watch, listener = ModelWatch(folder, load), load(0.0)
+    # The user's own folder is watched even while it is absent and a fallback stands in for it.
+    watch = ModelWatch(model or options.DEFAULT_MODEL, load)
+    listener = load(options.model_folder(model), 0.0)
     with ExitStack() as stack:
         outputs: list[Output] = []
 
         def add(output: Output) -> None:
             outputs.append(stack.enter_context(closing(output)))
+
+        def on_stall(status: Status) -> None:
+            for output in outputs:
+                output.send(status)
 
         if save_clips:
             add(ClipSaver(save_clips, round(clips_mb * 1e6)))
@@ -108,5 +115,5 @@ def command(
             add(LiveView())
         else:
             add(JsonLines() if as_json else TextLines())
-        items = stack.enter_context(closing(until_signalled(source.items())))
+        items = stack.enter_context(closing(until_signalled(source.items(on_stall))))
         listen(items, listener, outputs, watch.replacement)

@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import options, source_options
 
 
-@click.command("record")
+@click.command("record", cls=source_options.SourceCommand)
 @click.argument("folder", metavar="DIR", type=options.FOLDER)
 @click.argument("label", metavar="CLASS")
 @click.option("--seconds", type=click.FloatRange(0.1, 600), default=4.0, help="Each clip's length.")
 @click.option("--count", type=click.IntRange(1), default=1, help="How many clips, back to back.")
-@options.source
+@source_options.source
 @options.as_json
 def command(
     folder: Path, label: str, seconds: float, count: int, as_json: bool, **source_fields: Any

@@ -1,6 +1,8 @@
 """`listen --input` on files and standard input, and what it prints."""
 
+import io
 import json
+import shutil
 import signal
 import subprocess
 import time
@@ -8,11 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import soxr
 from rigs.process import Running
 from support import COMMAND, foil, foil_json
 
 from foil_edge.appliance.lines import clock, describe
+from foil_edge.appliance.messages import Status
+from foil_edge.appliance.pipe import pipe_items
+from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import RATE
 from foil_edge.runtime.messages import Event
 
@@ -58,6 +64,57 @@ def test_raw_pcm_may_have_any_rate_and_channels_and_a_torn_last_frame(listen, sc
     lines = piped(samples.repeat(3).tobytes() + b"\0", *listen, "--rate", 44_100, "--channels", 3)
     assert scores(lines).shape == scores(from_file).shape
     assert [line["label"] for line in lines if line["type"] == "event"] == [scene.label]
+
+
+def test_a_wav_header_wins_over_rate(listen, scene, from_file):
+    assert piped(scene.path.read_bytes(), *listen, "--rate", 8000) == from_file
+    result = foil(*listen, "--input", scene.path, "--rate", 8000, "--scores", "--json")
+    assert list(map(json.loads, result.stdout.splitlines())) == from_file
+    assert "has a header" in result.stderr
+
+
+def test_channel_chooses_one_of_raw_pcm(listen, scene, from_file):
+    frames = np.stack([scene.samples[::-1], scene.samples], axis=1)
+    form = "--rate", RATE, "--sample-format", "f32le", "--channels", 2
+    assert piped(frames.tobytes(), *listen, *form, "--channel", 2) == from_file
+
+
+@pytest.mark.parametrize(("kind", "noise"), [("ALAW", 0), ("ALAW", 1e-4), ("PCM_16", 0)])
+def test_digital_silence_on_standard_input_is_muted_and_a_quiet_room_is_not(kind, noise):
+    rng, wav = np.random.default_rng(0), io.BytesIO()
+    room = rng.normal(0, 1e-3 if kind == "ALAW" else 5e-5, 8000 * 10)
+    samples = np.concatenate([room, rng.normal(0, noise, 8000 * 20).clip(-2e-4, 2e-4), room])
+    soundfile.write(wav, samples, 8000, kind, format="WAV")
+    wav.seek(0)
+    items = pipe_items(read_blocks(wav), on_stall=pytest.fail)
+    states = [item.state for item in items if isinstance(item, Status)]
+    assert states == ["listening", "muted", "listening"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["PCM_16", "IMA_ADPCM"])
+def test_standard_input_reports_stalled_and_muted(listen, scene, kind):
+    wav = io.BytesIO()
+    samples = np.concatenate([scene.samples, np.zeros(8 * RATE)])
+    soundfile.write(wav, samples, RATE, kind, format="WAV")
+    content = wav.getvalue()
+    with Running(*listen, "--input", "-", stdin=subprocess.PIPE) as running:
+        running.process.stdin.write(content[: len(content) // 3])
+        running.expect("status", state="listening")
+        running.expect("status", 10, state="stalled")
+        running.process.stdin.write(content[len(content) // 3 :])
+        running.process.stdin.close()
+        running.finish()
+    states = [line["state"] for line in running.of_type("status")]
+    assert states[-4:] == ["listening", "stalled", "listening", "muted"]
+
+
+@pytest.mark.slow
+def test_listen_begun_without_a_model_picks_up_the_first_one(tiny_model, mic, tmp_path):
+    with Running("listen", "--device", mic.name, cwd=tmp_path, env=mic.env) as running:
+        assert running.expect("ready")["model"] != "foil-model"
+        shutil.copytree(tiny_model, tmp_path / "foil-model")
+        assert running.expect("ready", 15)["model"] == "foil-model"
 
 
 def test_nan_samples_poison_nothing(listen, scene):

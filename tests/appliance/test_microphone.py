@@ -5,6 +5,7 @@ import signal
 import time
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support import foil, foil_json
 
 from foil_edge.appliance import live
 from foil_edge.appliance.sources import Source
+from foil_edge.audio.decode import read_audio
 from foil_edge.audio.microphone import Microphone, choose
 from foil_edge.errors import FoilError
 
@@ -46,10 +48,30 @@ def test_a_microphone_is_chosen_by_number_or_name_and_never_by_guess():
         choose("usb", present)
 
 
-def test_missing_portaudio_says_what_to_install(listen, tmp_path):
+def test_an_absent_default_is_not_taken_for_sysdefault():
+    assert choose("default", [Microphone(0, "sysdefault", 48_000, 2, True)]) is None
+
+
+def test_a_small_driver_buffer_gives_scores(listen, scene, tmp_path):
+    mic = VirtualMic(tmp_path, scene.samples, buffer_frames=4096)
+    with Running(*listen, "--device", mic.name, "--scores", env=mic.env) as running:
+        for _ in range(3):
+            running.expect("scores", 20)
+
+
+def test_record_takes_one_channel_of_a_microphone(tmp_path):
+    mic = VirtualMic(tmp_path / "mic", np.full((32_000, 2), [0.1, 0.4]))
+    command = "record", tmp_path, "hum", "--device", mic.name, "--seconds", 0.3, "--channel"
+    (line,) = foil_json(*command, 2, env=mic.env, timeout=60)
+    assert np.median(read_audio(Path(line["file"]))) == pytest.approx(0.4, abs=0.001)
+    assert "has only 2" in foil(*command, 3, ok=False, env=mic.env, timeout=60).stderr
+
+
+def test_missing_portaudio_says_what_to_install(listen, tmp_path, monkeypatch):
     (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     for command in (["devices"], listen):
-        done = foil(*command, ok=False, env={**os.environ, "PYTHONPATH": str(tmp_path)}, timeout=60)
+        done = foil(*command, ok=False, timeout=60)
         assert "apt install libportaudio2" in done.stderr
 
 
@@ -208,6 +230,6 @@ def test_a_closed_pipe_ends_it_quietly(start):
 
 def test_the_loop_ends_with_the_thread_that_feeds_it(mic, monkeypatch):
     monkeypatch.setenv("HOME", mic.env["HOME"])
-    monkeypatch.setattr(live, "to_mono", lambda frames: 1 / 0)
+    monkeypatch.setattr(live.Converter, "push", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         list(islice(Source(device=mic.name).items(), PATIENCE_S))

@@ -1,10 +1,12 @@
 import os
+import re
 import socket
 import subprocess
 
 import pytest
+from rigs.microphone import VirtualMic
 from rigs.process import PATIENCE_S, Running
-from support import foil, need_program
+from support import foil, here, need_program
 
 
 def test_systemd_accepts_the_unit_and_reads_every_argument_as_it_was_given(tmp_path):
@@ -33,14 +35,44 @@ def test_systemd_accepts_the_unit_and_reads_every_argument_as_it_was_given(tmp_p
         (["--loud"], "No such option"),
         (["--input", "a.wav"], "microphone or a stream"),
         (["--input", "rtsp://a:hunter2@camera"], "FOIL_INPUT"),
+        (["--input", "rtsp://camera/user=a&password=hunter2"], "FOIL_INPUT"),
+        (["--input=rtsps://camera:7441/hunter2"], "FOIL_INPUT"),
+        (["--input", "a:hunter2@camera"], "microphone or a stream"),
+        (["--device", "rtsp://a:hunter2@camera"], "with --input"),
+        (["rtsp://a:hunter2@camera"], "extra argument"),
+        (["--device", "usb", "--input-cert", __file__], "one certificate"),
         (["--mqtt", "mqtt://a:hunter2@hub"], "FOIL_MQTT_PASSWORD"),
         (["--device", "a\nUser=root"], "cannot hold"),
     ],
 )
 def test_a_unit_that_would_fail_or_show_a_secret_is_refused(arguments, cause):
-    done = foil("service", *arguments, ok=False)
+    done = here("service", *arguments, ok=False)
     assert cause in done.stderr
     assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_unit_holds_only_the_options_that_take_effect():
+    url = "rtsp://camera:554/Streaming/Channels/101"
+    given = "--input", "rtsp://a:hunter2@camera", "--input", url, "--channel=2", "--no-view"
+    assert f" listen --input {url} --channel 2 --no-view\n" in here("service", *given).stdout
+
+
+@pytest.mark.slow
+def test_a_unit_waits_for_the_desktops_sound_server_and_takes_no_other_microphone(
+    listen, mic, scene, tmp_path
+):
+    server = VirtualMic(tmp_path / "server", scene.samples)
+    server.serve_as(mic, "default", "pipewire")
+    (settings,) = re.findall("^Environment=(.*)", foil("service", env=mic.env).stdout, re.M)
+    environment = dict(setting.split("=") for setting in settings.split())
+    assert environment["XDG_RUNTIME_DIR"] == f"/run/user/{os.getuid()}"
+    server.unplug()
+    with Running(*listen, env={**mic.env, **environment, "XDG_RUNTIME_DIR": tmp_path}) as running:
+        assert (
+            "'pipewire' cannot be reached" in running.expect("status", state="no_device")["detail"]
+        )
+        server.restore()
+        running.expect("status", state="listening")
 
 
 @pytest.mark.parametrize("abstract", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import re
 import socket
 import socketserver
 import struct
@@ -22,6 +23,8 @@ _SESSION = (
     "v=0\r\no=- 0 0 IN IP4 127.0.0.1\r\ns=camera\r\nt=0 0\r\n"
     f"m=audio 0 RTP/AVP 96\r\na=rtpmap:96 L16/{RATE}/1\r\na=control:audio\r\n"
 )
+_VIDEO = "m=video 0 RTP/AVP 97\r\na=rtpmap:97 H264/90000\r\na=control:video\r\n"
+_VIDEO_SLICE = b"\x41" + bytes(range(1, 251)) * 4  # it decodes to nothing, as before a key frame
 
 
 def free_port():
@@ -30,18 +33,36 @@ def free_port():
 
 
 class Camera(socketserver.ThreadingTCPServer):
-    """Loops `samples` for each client that knows `login`, after sending `burst_s` at once."""
+    """Loops `samples` for each client that knows `login`, after sending `burst_s` at once.
+
+    With `video`, RTSP sends nothing unless that track is set up too. With `udp`, it refuses TCP.
+    The packets whose numbers are in `dropped` are never sent. RTP timestamps run `clock` times
+    as fast as they should.
+    """
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, samples, login, port=0, burst_s=0.0, tls=None):
+    def __init__(
+        self,
+        samples,
+        login,
+        port=0,
+        burst_s=0.0,
+        tls=None,
+        video=False,
+        udp=False,
+        dropped=(),
+        clock=1,
+    ):
         super().__init__(("127.0.0.1", port), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.port, self.burst_s = self.server_address[1], burst_s
         self.samples = np.rint(samples.clip(-1, 1) * 32767)
         self.authorization = "Basic " + base64.b64encode(login.encode()).decode()
+        self.video, self.udp, self.dropped = video, udp, dropped
         self.stalled = self.closed = False
+        self.clock, self.requests = clock, 0
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def __exit__(self, *_):
@@ -55,16 +76,18 @@ class Camera(socketserver.ThreadingTCPServer):
 
 class _Handler(socketserver.StreamRequestHandler):
     def handle(self):
+        self._tracks = {}  # the interleaved channel or the UDP port of each that is set up
         with suppress(OSError):
             while request := self.rfile.readline().split():
                 lines = iter(lambda: self.rfile.readline().decode().strip(), "")
-                self._answer(request[0], request[2].decode(), dict(x.split(": ", 1) for x in lines))
+                self.server.requests += 1
+                self._answer(*request, dict(x.split(": ", 1) for x in lines))
                 if self.server.closed:
                     break
 
-    def _answer(self, method, protocol, headers):
+    def _answer(self, method, target, protocol, headers):
         def reply(status, *fields, body=""):
-            head = [f"{protocol} {status}", f"CSeq: {headers.get('CSeq', 0)}", *fields]
+            head = [f"{protocol.decode()} {status}", f"CSeq: {headers.get('CSeq', 0)}", *fields]
             self.wfile.write(("\r\n".join(head) + "\r\n\r\n" + body).encode())
 
         if headers.get("Authorization") != self.server.authorization:
@@ -75,13 +98,35 @@ class _Handler(socketserver.StreamRequestHandler):
             for _, samples in self._packets():
                 self.wfile.write(samples.astype("<i2").tobytes())
         elif method == b"DESCRIBE":
-            reply("200 OK", f"Content-Length: {len(_SESSION)}", body=_SESSION)
+            session = _SESSION + _VIDEO * self.server.video
+            reply("200 OK", f"Content-Length: {len(session)}", body=session)
+        elif method == b"SETUP":
+            transport = headers["Transport"]
+            if ("TCP" in transport) == self.server.udp:
+                return reply("461 Unsupported Transport")
+            place = re.search(r"(?:interleaved|client_port)=(\d+)", transport)[1]
+            self._tracks[target.rpartition(b"/")[2]] = int(place)
+            reply("200 OK", "Session: 1", f"Transport: {transport}")
         else:
-            reply("200 OK", "Session: 1", "Transport: RTP/AVP/TCP;unicast;interleaved=0-1")
-            for number, samples in self._packets() if method == b"PLAY" else ():
-                rtp = struct.pack(">BBHII", 0x80, 96, number % 2**16, number * len(samples), 1)
-                rtp += samples.astype(">i2").tobytes()
-                self.wfile.write(struct.pack(">cBH", b"$", 0, len(rtp)) + rtp)
+            reply("200 OK", "Session: 1")
+            if method == b"PLAY" and len(self._tracks) == 1 + self.server.video:
+                self._play()
+
+    def _play(self):
+        with socket.socket(type=socket.SOCK_DGRAM) as udp:
+
+            def send(track, kind, number, timestamp, payload):
+                rtp = struct.pack(">BBHII", 0x80, kind, number % 2**16, timestamp, kind) + payload
+                if self.server.udp:
+                    udp.sendto(rtp, ("127.0.0.1", self._tracks[track]))
+                else:
+                    self.wfile.write(struct.pack(">cBH", b"$", self._tracks[track], len(rtp)) + rtp)
+
+            for number, samples in self._packets():
+                timestamp = number * len(samples) * self.server.clock
+                send(b"audio", 96, number, timestamp, samples.astype(">i2").tobytes())
+                if self.server.video:
+                    send(b"video", 97, number, number * 1800, _VIDEO_SLICE)
 
     def _packets(self):
         started = time.monotonic() - self.server.burst_s
@@ -90,6 +135,6 @@ class _Handler(socketserver.StreamRequestHandler):
             time.sleep(max(0, started + first / RATE - time.monotonic()))
             if self.server.closed:
                 return
-            if not self.server.stalled:
+            if not self.server.stalled and number not in self.server.dropped:
                 places = range(first, first + _PACKET_SAMPLES)
                 yield number, self.server.samples.take(places, mode="wrap")

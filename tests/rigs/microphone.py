@@ -18,7 +18,7 @@ class VirtualMic:
 
     name = "usbmic"
 
-    def __init__(self, folder, samples, rate=32_000):
+    def __init__(self, folder, samples, rate=32_000, buffer_frames=1 << 18):
         need_program("gcc")
         need(Path("/usr/include/alsa/pcm_external.h").exists(), "the package libasound2-dev")
         need(find_library("portaudio"), "the package libportaudio2")
@@ -28,8 +28,15 @@ class VirtualMic:
         stereo = np.broadcast_to(frames.reshape(len(frames), -1), (len(frames), 2))
         raw = self.folder / "audio.raw"
         np.rint(stereo.clip(-1, 1) * 32767).astype("<i2").tofile(raw)
-        subprocess.run([Path(__file__).with_name("virtual-mic"), self.folder, raw], check=True)
+        script = Path(__file__).with_name("virtual-mic")
+        subprocess.run([script, self.folder, raw, str(buffer_frames)], check=True)
         self.env = {**os.environ, "HOME": str(self.folder)}
+
+    def serve_as(self, other, *names):
+        """List this microphone under `names` for programs that run with `other.env`."""
+        definition = (self.folder / ".asoundrc").read_text().splitlines()[-1]
+        with (other.folder / ".asoundrc").open("a") as config:
+            config.writelines(definition.replace("pcm.usbmic", f"pcm.!{n}") + "\n" for n in names)
 
     def _set(self, state):
         # Not truncated first: an empty file would read as "working".
