@@ -26,8 +26,9 @@ import numpy as np
 import torch
 from peers import INT8, NAMES, Embed, Peers
 
+from foil_edge.audio.downmix import Downmixer
 from foil_edge.audio.frontend import Floats
-from foil_edge.audio.resample import Resampler, to_mono
+from foil_edge.audio.resample import Resampler
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.settings import Choices
 from foil_edge_calibration.inputs import extremes
@@ -59,10 +60,13 @@ class Stock:
 
     def __init__(self, run: Run, networks: list[Embed]) -> None:
         self._scorer, self._networks, self._resampler = FloatScorer(run), networks, Resampler(RATE)
+        self._downmixer = Downmixer(RATE)
         self._samples: Floats = np.zeros(run.front_end.samples_in(run.window_s), np.float32)
 
     def __call__(self, pcm: bytes) -> object:
-        new = self._resampler.push(to_mono(np.frombuffer(pcm, np.int16).reshape(-1, 2)))
+        new = self._resampler.push(
+            self._downmixer.push(np.frombuffer(pcm, np.int16).reshape(-1, 2))
+        )
         self._samples = np.concatenate((self._samples[len(new) :], new))
         window = self._scorer.front_end.log_mel(self._samples)
         return self._networks and self._scorer.predict([embed(window) for embed in self._networks])

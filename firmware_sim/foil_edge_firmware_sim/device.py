@@ -16,7 +16,7 @@ import numpy as np
 
 from foil_edge.appliance.backlog import Backlog
 from foil_edge.appliance.loop import Output, listen
-from foil_edge.appliance.messages import Gap, Item, Message
+from foil_edge.appliance.messages import Gap, OutputMessage, SourceItem
 from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.runtime.backends import Arrays, Session
 from foil_edge.runtime.listener import Listener
@@ -116,7 +116,7 @@ class _Device(Output):
         """The listener is ready, and capture begins."""
         self.trace, self._now_s = Trace(start_up_s=self._now_s), 0.0
 
-    def items(self, audio: Iterable[Floats]) -> Iterator[Item]:
+    def items(self, audio: Iterable[Floats]) -> Iterator[SourceItem]:
         """What a live source would give. Blocks come on time, however late the loop is."""
         costs, board, trace, backlog = self._costs, self._conditions.board, self.trace, Backlog()
         samples = 0
@@ -140,7 +140,7 @@ class _Device(Output):
         self._turn_began_s = self._now_s
         self._work(self._costs.front_end_s * len(samples) / RATE)
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         if isinstance(message, Gap):
             self.trace.gaps.append(message)
         elif isinstance(message, Event):

@@ -8,7 +8,7 @@ import numpy as np
 
 from foil_edge.appliance.clips import write_clip, write_new
 from foil_edge.appliance.lines import describe
-from foil_edge.appliance.messages import Gap, Item, Status
+from foil_edge.appliance.messages import Gap, SourceItem, Status
 from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.audio.wav import wav_bytes
 from foil_edge.console import say
@@ -16,7 +16,7 @@ from foil_edge.data.folder_names import class_folder
 from foil_edge.data.labels import clean_name
 
 
-def _unbroken(source: Iterable[Item], length: int) -> Iterator[Floats]:
+def _unbroken(source: Iterable[SourceItem], length: int) -> Iterator[Floats]:
     """Consecutive stretches of `length` samples, none of which spans a gap."""
     blocks: list[Floats] = []
     for item in source:
@@ -34,7 +34,7 @@ def _unbroken(source: Iterable[Item], length: int) -> Iterator[Floats]:
                 yield samples[:length]
 
 
-def record(source: Iterable[Item], folder: Path, label: str, clip_s: float) -> Iterator[Path]:
+def record(source: Iterable[SourceItem], folder: Path, label: str, clip_s: float) -> Iterator[Path]:
     """Write one clip after another, for as long as the source and the caller go on.
 
     They are named as parts of one take, so that a validation split keeps them together.

@@ -11,7 +11,7 @@ import numpy as np
 
 from foil_edge.appliance.clips import write_clip
 from foil_edge.appliance.loop import Output
-from foil_edge.appliance.messages import Gap, Message
+from foil_edge.appliance.messages import Gap, OutputMessage
 from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.audio.wav import wav_bytes
 from foil_edge.console import say
@@ -56,7 +56,7 @@ class ClipSaver(Output):
         self._history.append((self._position, samples))
         self._position += len(samples)
 
-    def send(self, message: Message) -> None:
+    def send(self, message: OutputMessage) -> None:
         if isinstance(message, Event):
             self._unsaved[message.label] = message.start
         elif isinstance(message, EventEnd) and message.label in self._unsaved:

@@ -48,28 +48,6 @@ settings = _together(
 run_or_model = _together(
     click.option("--run", type=FOLDER, help="Use this run, in float."), model, backend, threads
 )
-# The fields of a `Source`.
-source = _together(
-    click.option(
-        "--device",
-        metavar="NAME",
-        help="Part of a microphone's name, or its number.  [default: the system's]",
-    ),
-    click.option(
-        "--input",
-        metavar="FILE|URL|-",
-        envvar="FOIL_INPUT",
-        show_envvar=True,
-        help="A file, an RTSP or HTTP stream, or standard input, in place of a microphone.",
-    ),
-    click.option("--rate", type=click.IntRange(1), metavar="HZ", help="The input is raw PCM."),
-    click.option("--channels", type=click.IntRange(1, 64), help="Of raw PCM.  [default: 1]"),
-    click.option(
-        "--sample-format",
-        type=click.Choice(["s16le", "s32le", "f32le"]),
-        help="Of raw PCM.  [default: s16le]",
-    ),
-)
 
 
 def was_given(name: str) -> bool:

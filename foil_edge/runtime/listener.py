@@ -4,8 +4,9 @@ from collections import deque
 
 import numpy as np
 
+from foil_edge.audio.downmix import Downmixer
 from foil_edge.audio.frontend import RATE, Floats, LogMelStream
-from foil_edge.audio.resample import Resampler, to_mono
+from foil_edge.audio.resample import Resampler
 from foil_edge.runtime.energy_gate import EnergyGate
 from foil_edge.runtime.events import RELEASE, Detector
 from foil_edge.runtime.head import Prediction
@@ -35,7 +36,7 @@ class Listener:
     ) -> None:
         """With `scores`, every hop is scored and reported. Without, the networks rest in quiet."""
         self.model, self._rules, self._scores, self._rate = model, rules or Rules(), scores, rate
-        self._stream = Stream(model)
+        self._stream, self._downmixer = Stream(model), Downmixer(rate)
         self._prominence = Prominence(model.front_end, model.hop_s, self._stream.memory_hops + 1)
         self._detector = Detector(
             model.head, self._rules, model.hop_s, self._prominence.has_new_sound
@@ -69,7 +70,7 @@ class Listener:
     def push(self, samples: Floats) -> list[Result]:
         """Take samples, (samples,) or (samples, channels), and return what they bring about."""
         samples = np.asarray(samples)
-        mono = to_mono(samples[:, None] if samples.ndim == 1 else samples)
+        mono = self._downmixer.push(samples[:, None] if samples.ndim == 1 else samples)
         self._samples += len(mono)
         return self._take(self._log_mels.push(self._resampler.push(mono)))
 

@@ -176,7 +176,9 @@ def test_what_is_no_checkpoint_is_refused(sound, tmp_path):
 
 def test_a_decision_level_network_is_not_taken_for_cnn14(tmp_path):
     path = write_checkpoint(tmp_path / "Cnn14_DecisionLevelMax_mAP=0.385.pth", panns=True)
-    assert "DecisionLevel networks" in here("import", path, "--run", tmp_path / "r", ok=False).stderr
+    assert (
+        "DecisionLevel networks" in here("import", path, "--run", tmp_path / "r", ok=False).stderr
+    )
 
 
 def test_a_domain_whose_batch_norms_were_never_trained_is_refused(tmp_path):

@@ -151,7 +151,7 @@ def test_every_bad_file_is_listed_before_training(demo_data, tmp_path):
     (data / "beep" / "empty.wav").touch()
     (data.parent / "b" / "bell").mkdir(parents=True)
     (data.parent / "b" / "bell" / "cut.wav").write_bytes(
-        (data / "beep" / "0.wav").read_bytes()[:5000]
+        (data / "beep" / "0.wav").read_bytes()[:30]
     )
     said = here("train", data.parent, "--run", tmp_path / "run", ok=False).stderr
     assert all(words in said for words in ("empty.wav", "cut.wav", "bell has one clip"))
