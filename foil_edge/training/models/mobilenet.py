@@ -1,6 +1,7 @@
 """EfficientAT's MobileNetV3-Large, with time and bands in the order of the other backbones."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,26 @@ _BLOCKS = (
     (5, 672, 160, True, 2), (5, 960, 160, True, 1), (5, 960, 160, True, 1),
 )  # fmt: skip
 _RELU_BLOCKS = 6  # the later ones use hard-swish
+
+
+class Tap(NamedTuple):
+    """A part of the embedding: the mean of an inner tensor over time, and usually over bands."""
+
+    block: int  # an index of `layers`, which is also the makers' number for it
+    gain: float
+    depthwise: bool = False  # the depthwise layer's output, in place of the block's
+    keeps_bands: bool = False  # then the values are in the order (bands, channels)
+    newest_steps: int = 0  # pools only this many of the last time steps; 0 pools all
+
+
+TAPS = (
+    Tap(10, 0.3, keeps_bands=True),  # tells apart what AudioSet does not, such as spoken words
+    Tap(12, 0.75, newest_steps=4),  # the newest 0.64 s tell whether a sound is still going on
+    Tap(13, 1.25, depthwise=True),  # squeeze-and-excitation takes these means anyway
+    Tap(15, 1.25, depthwise=True),
+    Tap(15, 0.5, newest_steps=2),
+)
+_BAND_STRIDE = 16  # of the block that keeps its bands
 
 
 def _channels(wanted: float) -> int:
@@ -68,13 +89,22 @@ class InvertedResidual(nn.Module):
             *([SqueezeExcitation(expanded)] if excites else []),
             ConvNorm(expanded, self.outputs, nn.Identity()),
         )
+        self.depthwise_index = int(expanded != inputs)
         self.is_residual = stride == 1 and inputs == self.outputs
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.layers(x) if self.is_residual else self.layers(x)
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The block's output, and its depthwise layer's."""
+        y = depthwise = x
+        for index, layer in enumerate(self.layers):
+            y = layer(y)
+            if index == self.depthwise_index:
+                depthwise = y
+        return x + y if self.is_residual else y, depthwise
 
 
 class MobileNet(Backbone):
+    """Its embedding is the `TAPS` in order, then the hidden layer that the makers' output reads."""
+
     def __init__(self, dimensions: Dimensions) -> None:
         super().__init__(dimensions)
         channels = _channels(16 * dimensions.width)
@@ -84,12 +114,38 @@ class MobileNet(Backbone):
             channels = block.outputs
         self.layers.append(ConvNorm(channels, 6 * channels, nn.Hardswish()))
         self.dense = nn.Linear(6 * channels, _channels(HIDDEN_AT_FULL_WIDTH * dimensions.width))
-        self.output = nn.Linear(self.dense.out_features, dimensions.outputs)
+        bands = self.front_end.bands // _BAND_STRIDE
+        tapped = sum(self._norm(t).num_features * (bands if t.keeps_bands else 1) for t in TAPS)
+        self.output = nn.Linear(tapped + self.dense.out_features, dimensions.outputs)
+
+    def _norm(self, tap: Tap) -> nn.BatchNorm2d:
+        block = self.layers[tap.block]
+        assert isinstance(block, InvertedResidual)
+        layer = block.layers[block.depthwise_index if tap.depthwise else -1]
+        assert isinstance(layer, ConvNorm)
+        return layer.norm
+
+    def tap_scale(self, tap: Tap) -> Tensor:
+        """One number. It gives the parts like magnitudes, so that one 8-bit range suits all."""
+        return tap.gain * self._norm(tap).weight.detach().square().mean().rsqrt()
+
+    def _pool(self, tap: Tap, x: Tensor) -> Tensor:
+        x = x[:, :, -tap.newest_steps :]
+        pooled = x.mean(2).transpose(1, 2).flatten(1) if tap.keeps_bands else x.mean((2, 3))
+        return pooled * self.tap_scale(tap)
 
     def input_statistics(self) -> tuple[Tensor, Tensor]:
         ones = torch.ones(self.front_end.bands, device=self.output.weight.device)
         return INPUT_MEAN_DB * ones, INPUT_SPREAD_DB * ones
 
     def forward(self, log_mels: Tensor) -> Tensor:
-        x = self.layers((log_mels[..., None].permute(0, 3, 1, 2) - INPUT_MEAN_DB) / INPUT_SPREAD_DB)
-        return nn.functional.hardswish(self.dense(x.mean((2, 3))))
+        x = (log_mels[..., None].permute(0, 3, 1, 2) - INPUT_MEAN_DB) / INPUT_SPREAD_DB
+        first, *blocks, last = self.layers
+        x, parts = first(x), list[Tensor]()
+        for number, block in enumerate(blocks, 1):
+            x, depthwise = block(x)
+            parts += [
+                self._pool(t, depthwise if t.depthwise else x) for t in TAPS if t.block == number
+            ]
+        hidden = nn.functional.hardswish(self.dense(last(x).mean((2, 3))))
+        return torch.cat([*parts, hidden], 1)
