@@ -16,7 +16,7 @@ TIME, BAND, CHANNEL = 1, 2, 3
 Shape = tuple[int, ...]
 OpType = Literal[
     "conv", "slice", "concat", "reshape", "quantize", "dequantize",
-    "add", "sub", "mul", "relu", "sigmoid", "tanh", "softmax", "mean", "max",
+    "add", "sub", "mul", "relu", "hard_swish", "sigmoid", "tanh", "softmax", "mean", "max", "pool",
 ]  # fmt: skip
 
 
@@ -68,11 +68,18 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
+    per_channel: set[str] = field(default_factory=set)  # ranges that may scale each channel apart
 
     @property
     def output_names(self) -> dict[Value, str]:
         names = ["output", *(f"next_{state.name}" for state in self.inputs[1:])]
         return dict(zip(self.outputs, names, strict=True))
+
+    @property
+    def rounded(self) -> list[tuple[str, Value]]:
+        """The 8-bit tensors that are computed, and not just moved, with their ranges' names."""
+        computed = (op.output for op in self.ops if op.type not in ("slice", "concat", "reshape"))
+        return [(value.range_name, value) for value in computed if value.range_name]
 
     @property
     def macs(self) -> int:
@@ -139,11 +146,18 @@ class Graph:
             Op(op_type, (x,), self._value(op_type, _resized(x.shape, axis, 1), None), axis)
         )
 
-    def apply(self, op_type: OpType, *operands: Value | Floats) -> Value:
-        """An op that gives floats of its operands' broadcast shape. Softmax is over channels."""
+    def pool(self, x: Value) -> Value:
+        """The mean over time and bands."""
+        output = self._value("pool", (1, 1, 1, x.shape[CHANNEL]), None)
+        return self._append(Op("pool", (x,), output))
+
+    def apply(
+        self, op_type: OpType, *operands: Value | Floats, range_name: str | None = None
+    ) -> Value:
+        """An op whose result has its operands' broadcast shape. Softmax is over channels."""
         inputs = tuple(
             x if isinstance(x, Value) else Value(f"constant_{len(self.ops)}", x.shape, constant=x)
             for x in operands
         )
         shape = tuple(map(max, zip(*(x.shape for x in inputs), strict=True)))
-        return self._append(Op(op_type, inputs, self._value(op_type, shape, None)))
+        return self._append(Op(op_type, inputs, self._value(op_type, shape, range_name)))

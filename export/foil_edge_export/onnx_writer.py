@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from foil_edge_export.graph import Graph, Op, Value
+from foil_edge_export.graph import BAND, TIME, Graph, Op, Value
 from foil_edge_export.quantization import Quantization
 
 OPSET, IR_VERSION = 17, 8
@@ -21,7 +21,7 @@ class _Writer:
         self._quantization, self._names = quantization, graph.output_names
         self.nodes: list[NodeProto] = []
         self.constants: dict[str, TensorProto] = {}
-        for op in graph.ops:
+        for op in quantization.ops_with_gains(graph):
             self._op(op)
 
     def _constant(self, name: str, array: NDArray[Any]) -> str:
@@ -66,6 +66,17 @@ class _Writer:
                 self._emit("DequantizeLinear", inputs + self._params(op.inputs[0]), output)
             case "mean" | "max":
                 self._emit(f"Reduce{op.type.title()}", inputs, output, axes=[op.axis])
+            case "pool":
+                self._emit("ReduceMean", inputs, output, axes=[TIME, BAND])
+            case "hard_swish":
+                self._emit("HardSwish", inputs, output)
+            case "add" if op.output.range_name:  # ONNX Runtime fuses these into an 8-bit sum
+                floats = [
+                    self._emit("DequantizeLinear", [name, *self._params(x)], f"{output}_{name}")
+                    for name, x in zip(inputs, op.inputs, strict=True)
+                ]
+                total = self._emit("Add", floats, f"{output}_float")
+                self._emit("QuantizeLinear", [total, *self._params(op.output)], output)
             case _:
                 self._emit(op.type.title(), inputs, output)
 

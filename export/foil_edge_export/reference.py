@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from foil_edge_calibration.ranges import Ranges
-from foil_edge_export.graph import CHANNEL, Graph, Op, Value
+from foil_edge_export.graph import BAND, CHANNEL, TIME, Graph, Op, Value
 
 
 def _conv(op: Op, x: Tensor) -> Tensor:
@@ -29,27 +29,37 @@ def _compute(op: Op, x: Tensor, *others: Tensor) -> Tensor:
         case "concat":
             return torch.cat([x, *others], op.axis)
         case "reshape" | "quantize" | "dequantize":
-            return x.reshape(op.output.shape)
+            return x.reshape(-1, *op.output.shape[1:])
         case "softmax":
             return x.softmax(CHANNEL)
         case "mean":
             return x.mean(op.axis, keepdim=True)
+        case "pool":
+            return x.mean((TIME, BAND), keepdim=True)
+        case "hard_swish":
+            return F.hardswish(x)
         case "max":
             return x.amax(op.axis, keepdim=True)
     return getattr(torch, op.type)(x, *others)
 
 
-def run_float(graph: Graph, inputs: Sequence[Tensor], ranges: Ranges | None = None) -> list[Tensor]:
-    values: dict[Value, Tensor] = {
-        value: tensor.reshape(value.shape)
+def trace(graph: Graph, inputs: Sequence[Tensor]) -> dict[Value, Tensor]:
+    """Every tensor of the graph. The inputs may hold a batch."""
+    values = {
+        value: tensor.reshape(-1, *value.shape[1:])
         for value, tensor in zip(graph.inputs, inputs, strict=True)
     }
     for op in graph.ops:
         operands = [
             values[x] if x.constant is None else torch.from_numpy(x.constant) for x in op.inputs
         ]
-        result = _compute(op, *operands)
-        if ranges is not None and op.output.range_name and op.type in ("conv", "quantize"):
-            ranges.observe(op.output.range_name, result)
-        values[op.output] = result
+        values[op.output] = _compute(op, *operands)
+    return values
+
+
+def run_float(graph: Graph, inputs: Sequence[Tensor], ranges: Ranges | None = None) -> list[Tensor]:
+    values = trace(graph, inputs)
+    if ranges is not None:
+        for name, value in graph.rounded:
+            ranges.observe(name, values[value])
     return [values[output] for output in graph.outputs]

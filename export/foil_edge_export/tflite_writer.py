@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from numpy.typing import NDArray
 
-from foil_edge_export.graph import Graph, Op, Padding, Shape, Value
+from foil_edge_export.graph import BAND, TIME, Graph, Kernel, Op, Padding, Shape, Value
 from foil_edge_export.quantization import Quantization
 
 _TYPES = {
@@ -17,14 +17,16 @@ _TYPES = {
 }
 _OPERATORS = {
     "slice": "SLICE", "concat": "CONCATENATION", "sigmoid": "LOGISTIC", "max": "REDUCE_MAX",
+    "pool": "MEAN",
 }  # fmt: skip
 _INT8_VERSIONS = {
     "CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "PAD": 2, "SLICE": 2, "CONCATENATION": 2, "DEQUANTIZE": 2,
+    "ADD": 2,
 }  # fmt: skip
 
 
 class _Writer:
-    def __init__(self, graph: Graph, quantization: Quantization) -> None:
+    def __init__(self, graph: Graph, quantization: Quantization | None) -> None:
         self._quantization = quantization
         self._names = {value: value.name for value in graph.inputs} | graph.output_names
         self._indices: dict[Value, int] = {}
@@ -33,7 +35,7 @@ class _Writer:
         self.buffers = [schema.BufferT()]  # the first is empty, by convention
         self.subgraph = schema.SubGraphT(name="main", tensors=[], operators=[])
         self.subgraph.inputs = [self._value(value) for value in graph.inputs]
-        for op in graph.ops:
+        for op in quantization.ops_with_gains(graph) if quantization else graph.ops:
             self._op(op)
         self.subgraph.outputs = [self._value(value) for value in graph.outputs]
 
@@ -64,7 +66,7 @@ class _Writer:
             name = self._names.get(value, value.name)
             if value.constant is not None:
                 index = self._constant(value.constant)
-            elif value.range_name is None:
+            elif value.range_name is None or self._quantization is None:
                 index = self._tensor(name, value.shape, "float32")
             else:
                 params = self._quantization.params_of(value)
@@ -89,13 +91,16 @@ class _Writer:
         match op.type:
             case "conv":
                 return self._conv(op)
+            case "quantize" | "dequantize" if self._quantization is None:
+                self._indices[op.output] = inputs[0]
+                return None
             case "slice":
                 start = [op.start * (axis == op.axis) for axis in range(4)]
                 inputs += [self._integers(start), self._integers(op.output.shape)]
             case "reshape":
                 inputs.append(self._integers(op.output.shape))
-            case "mean" | "max":
-                inputs.append(self._integers([op.axis]))
+            case "mean" | "max" | "pool":
+                inputs.append(self._integers([TIME, BAND] if op.type == "pool" else [op.axis]))
                 options = schema.ReducerOptionsT(keepDims=True)
             case "concat":
                 options = schema.ConcatenationOptionsT(axis=op.axis)
@@ -105,24 +110,28 @@ class _Writer:
                 options = getattr(schema, f"{op.type.title()}OptionsT")()
         self._emit(_OPERATORS.get(op.type, op.type.upper()), inputs, op.output, options)
 
+    def _weight_and_bias(self, kernel: Kernel, x: Value) -> list[int]:
+        axis = 3 if kernel.depthwise else 0
+        if self._quantization is None:
+            return [self._constant(kernel.weight.swapaxes(0, axis)), self._constant(kernel.bias)]
+        integer = self._quantization.kernels[kernel.name]
+        return [
+            self._constant(integer.weight.swapaxes(0, axis), integer.scales, axis),
+            self._constant(integer.bias, integer.scales * self._quantization.params_of(x).scale),
+        ]
+
     def _conv(self, op: Op) -> None:
         (x,), kernel, pad = op.inputs, op.kernel, op.padding
         assert kernel is not None
-        same = pad == Padding(1, 1, 1) and kernel.weight.shape[1:3] == (3, 3)
+        time, bands = (taps // 2 for taps in kernel.weight.shape[1:3])
+        same = pad == Padding(time, time, bands) != Padding() and kernel.stride == (1, 1)
         if pad != Padding() and not same:
             sides = np.array([(0, 0), (pad.before, pad.after), (pad.bands, pad.bands), (0, 0)])
             padded = Value(f"{op.output.name}_padded", tuple(x.shape + sides.sum(1)), x.range_name)
             self._emit("PAD", [self._value(x), self._integers(sides)], padded)
             x = padded
         if kernel.name not in self._kernels:
-            integer = self._quantization.kernels[kernel.name]
-            axis = 3 if kernel.depthwise else 0
-            self._kernels[kernel.name] = [
-                self._constant(integer.weight.swapaxes(0, axis), integer.scales, axis),
-                self._constant(
-                    integer.bias, integer.scales * self._quantization.params_of(x).scale
-                ),
-            ]
+            self._kernels[kernel.name] = self._weight_and_bias(kernel, x)
         depthwise = kernel.depthwise
         options = (
             schema.DepthwiseConv2DOptionsT(depthMultiplier=1)
@@ -131,12 +140,15 @@ class _Writer:
         )
         options.padding = schema.Padding.SAME if same else schema.Padding.VALID
         options.strideH, options.strideW = kernel.stride
-        # A ReLU needs no field: its range starts at zero, so the integer range clamps it.
+        # An 8-bit ReLU needs no field: its range starts at zero, so the integer range clamps it.
+        if kernel.relu and self._quantization is None:
+            options.fusedActivationFunction = schema.ActivationFunctionType.RELU
         operator = "DEPTHWISE_CONV_2D" if depthwise else "CONV_2D"
         self._emit(operator, [self._value(x), *self._kernels[kernel.name]], op.output, options)
 
 
-def write_tflite(graph: Graph, quantization: Quantization) -> bytes:
+def write_tflite(graph: Graph, quantization: Quantization | None) -> bytes:
+    """Without a quantization, the graph is written in float."""
     writer = _Writer(graph, quantization)
     numbers = [getattr(schema.BuiltinOperator, name) for name in writer.codes]
     codes = [

@@ -7,6 +7,7 @@ import onnx
 import pytest
 import torch
 
+from foil_edge.audio.frontend import FRONT_ENDS
 from foil_edge.runtime.backends import (
     SESSION_OF_FORMAT,
     import_onnxruntime,
@@ -14,13 +15,17 @@ from foil_edge.runtime.backends import (
     run_whole,
 )
 from foil_edge.training.models.backbone import Dimensions
+from foil_edge.training.models.mobilenet import ConvNorm
 from foil_edge.training.models.registry import build
+from foil_edge_export import convnet
 from foil_edge_export.classifier import quantized_classifier
 from foil_edge_export.lowering import Lowering
 from foil_edge_export.onnx_writer import write_onnx
 from foil_edge_export.quantization import calibrate
+from foil_edge_export.random_weights import settled
 from foil_edge_export.reference import run_float
 from foil_edge_export.tflite_writer import write_tflite
+from foil_edge_export.tuning import needs_tuning, tune
 
 WRITERS = {"tflite": write_tflite, "onnx": write_onnx}
 STREAMING = {
@@ -29,29 +34,48 @@ STREAMING = {
     "panns": Dimensions("cnn14", 2, 3, dense=True),
     "dcase": Dimensions("cnn14", 2, 3, last_pool=True),
     "crnn": Dimensions("crnn", 2, 3),
+    "mobilenet": Dimensions("mobilenet", 0.2, 3, front_end="efficientat"),
 }
 SHAPES = STREAMING | {"fdy": Dimensions("fdy", 2, 3)}
 HOPS_AND_COLUMNS = [(32, 12), (64, 12), (96, 4), (32, 2)]
 
 
-def lowered(network):
+@pytest.fixture(autouse=True)
+def split_narrow_networks(monkeypatch):
     """The width of 3 takes the path that paper-size networks take."""
-    return Lowering(network, split_from=48 * 96 * 9)
+    monkeypatch.setattr(convnet, "LEAST_WEIGHTS", 48 * 96 * 9)
 
 
-def recording(frames):
-    rng = np.random.default_rng(frames)
-    return (rng.normal(-30, 8, (frames, 64)) + rng.normal(0, 12, (frames, 1))).astype(np.float32)
+def recording(name, frames):
+    rng, front_end = np.random.default_rng(frames), FRONT_ENDS[SHAPES[name].front_end]
+    levels = rng.normal(-30, 8, (frames, front_end.bands)) + rng.normal(0, 12, (frames, 1))
+    return levels.clip(front_end.floor_db).astype(np.float32)
 
 
 def network_of(name):
     torch.manual_seed(0)
-    network = build(SHAPES[name])
-    for module in network.modules():
-        module.momentum = 1.0  # so that one batch gives the activations a trained network's scale
-    with torch.no_grad():
-        network(torch.from_numpy(recording(1024)).view(4, -1, 64))
-    return network.eval()
+    log_mels = torch.from_numpy(recording(name, 1024)).unflatten(0, (4, -1))
+    network = build(SHAPES[name]).requires_grad_(False)
+    for layer in network.modules():
+        if isinstance(layer, ConvNorm):  # so many random layers would otherwise amplify any error
+            layer.norm.bias.fill_(1)
+    return settled(network, log_mels)
+
+
+def quantization_of(network, x):
+    graph = Lowering(network).whole(len(x))
+    return tune(graph, [x], "") if needs_tuning(network) else calibrate(graph, [x], "")[0]
+
+
+def on_the_last_window(name, network, x, columns):
+    """The network on all of `x`, with whatever pools over time given only the last window."""
+    if name == "dcase":  # its last pooling pairs columns from the newest
+        return network(x[None, len(x) % 64 :], columns // 2)[0]
+    if name != "mobilenet":
+        return network(x[None], columns)[0]
+    first_excitation = network.layers[4].layers[2]
+    with first_excitation.register_forward_pre_hook(lambda _, y: y[0][:, :, -4 * columns :]):
+        return network(x[None])[0]
 
 
 def session_of(folder, form, graph, quantization):
@@ -63,23 +87,21 @@ def session_of(folder, form, graph, quantization):
 @pytest.mark.parametrize("frames", [129, 401, 161])
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_whole_graph_is_the_network(name, frames):
-    network, x = network_of(name), torch.from_numpy(recording(frames))
-    (ours,) = run_float(lowered(network).whole(frames), [x])
+    network, x = network_of(name), torch.from_numpy(recording(name, frames))
+    (ours,) = run_float(Lowering(network).whole(frames), [x])
     torch.testing.assert_close(ours.flatten(), network(x[None])[0], atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(("hop", "columns"), HOPS_AND_COLUMNS)
 @pytest.mark.parametrize("name", STREAMING)
 def test_streaming_in_float_is_the_network_on_the_whole_recording(name, hop, columns):
-    network, x = network_of(name), torch.from_numpy(recording(768))
-    graph = lowered(network).step(hop, 32 * columns)
+    network, x = network_of(name), torch.from_numpy(recording(name, 768))
+    graph = Lowering(network).step(hop, 32 * columns)
     state = [torch.zeros(value.shape) for value in graph.inputs[1:]]
     for end in range(hop, len(x) + 1, hop):
         embedding, *state = run_float(graph, [x[end - hop : end], *state])
         if end >= 576:
-            # The baseline's last pooling pairs columns from the newest.
-            start, last = (end % 64, columns // 2) if name == "dcase" else (0, columns)
-            wanted = network(x[None, start:end], last)[0]
+            wanted = on_the_last_window(name, network, x[:end], columns)
             torch.testing.assert_close(embedding.flatten(), wanted, atol=1e-4, rtol=1e-4)
 
 
@@ -89,9 +111,9 @@ def test_streaming_in_float_is_the_network_on_the_whole_recording(name, hop, col
 def test_streaming_in_int8_is_the_int8_network_on_the_whole_recording(
     tmp_path, name, hop, columns, form
 ):
-    graphs, x = lowered(network_of(name)), recording(768)
+    network, x = network_of(name), recording(name, 768)
+    graphs, quantization = Lowering(network), quantization_of(network, x)
     whole = graphs.whole(len(x), 32 * columns)
-    quantization, _ = calibrate(whole, [x], "")
     session = session_of(tmp_path, form, graphs.step(hop, 32 * columns), quantization)
     state = session.blank_inputs()[1:]
     for frames in np.split(x, len(x) // hop):
@@ -103,20 +125,21 @@ def test_streaming_in_int8_is_the_int8_network_on_the_whole_recording(
 @pytest.mark.parametrize("form", WRITERS)
 @pytest.mark.parametrize("name", SHAPES)
 def test_int8_is_near_float(tmp_path, name, form):
-    graph, x = lowered(network_of(name)).whole(129), recording(129)
-    quantization, (wanted,) = calibrate(graph, [x], "")
+    network, x = network_of(name), recording(name, 129)
+    graph, quantization = Lowering(network).whole(129), quantization_of(network, x)
+    wanted = network(torch.from_numpy(x)[None])[0].numpy()
     ours = run_whole(session_of(tmp_path, form, graph, quantization), x)
     assert ours @ wanted / np.linalg.norm(ours) / np.linalg.norm(wanted) > 0.99
 
 
 @pytest.mark.parametrize("form", WRITERS)
 def test_a_dead_layer_exports(tmp_path, form):
-    network, x = network_of("cnn14"), recording(129)
+    network, x = network_of("cnn14"), recording("cnn14", 129)
     with torch.no_grad():
         network.layers[3].norm.bias.fill_(-1e3)
         network.layers[4].norm.bias.fill_(5)
         network.layers[6].conv.weight[0] = 0
-    graph = lowered(network).whole(129)
+    graph = Lowering(network).whole(129)
     quantization, (wanted,) = calibrate(graph, [x], "")
     ours = run_whole(session_of(tmp_path, form, graph, quantization), x)
     assert np.abs(ours - wanted).max() < 0.05 * wanted.max()
@@ -149,16 +172,25 @@ def test_the_classifier_skips_columns_of_zeros(tmp_path, form):
     np.testing.assert_allclose(logits, [*wanted, 0, 0], atol=0.02 * np.ptp(wanted))
 
 
-def test_an_unknown_layer_is_an_error():
-    network = network_of("cnn14")
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_float_tflite_graph_is_the_network(tmp_path, name):
+    network, x = network_of(name), recording(name, 129)
+    session = session_of(tmp_path, "tflite", Lowering(network, stock=True).whole(129), None)
+    wanted = network(torch.from_numpy(x)[None])[0]
+    np.testing.assert_allclose(run_whole(session, x), wanted, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["cnn14", "mobilenet"])
+def test_an_unknown_layer_is_an_error(name):
+    network = network_of(name)
     network.layers[2] = torch.nn.MaxPool2d(2)
     with pytest.raises(TypeError, match="MaxPool2d"):
         Lowering(network).whole(129)
 
 
 def graphs_of(name):
-    graphs = lowered(network_of(name))
-    quantization, _ = calibrate(graphs.whole(129), [recording(129)], "")
+    network = network_of(name)
+    graphs, quantization = Lowering(network), quantization_of(network, recording(name, 129))
     both = [graphs.whole(129), *([graphs.step(32, 128)] if graphs.streams else [])]
     return [(graph, quantization) for graph in both]
 
@@ -214,7 +246,7 @@ def test_a_paper_size_step_is_a_fraction_of_the_window():
     assert (
         round(sum(p.numel() for n, p in network.named_parameters() if "conv" in n) / 1e6, 1) == 75.5
     )
-    graphs = lowered(network_of("cnn14"))
+    graphs = Lowering(network_of("cnn14"))
     step = graphs.step(32, 384)
     columns = [op.output.shape[1] for op in step.ops if op.kernel and not op.kernel.depthwise]
     assert columns == [33, 34, 18, 19, 11, 12, 7, 8, 5, 6, 4, 5]
