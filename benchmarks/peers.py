@@ -1,23 +1,30 @@
-"""The stock ways to run a run's networks, each at its best settings, on one whole window."""
+"""The stock ways to run a run's networks, each at its best settings, on one whole window.
+
+YAMNet is here too, as the network that most other tools build on.
+"""
 
 import copy
 import logging
-import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
-from foil_edge.audio.frontend import Floats
+from foil_edge.audio.frontend import Floats, FrontEnd
 from foil_edge.runtime.backends import LiteRtSession, import_onnxruntime, onnx_options, run_whole
 from foil_edge.runtime.memory import settling
-from foil_edge.training.models.backbone import Conv, Network
-from foil_edge_export.exporter import calibrate
+from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.models.cnn14 import Conv
+from foil_edge.training.models.mobilenet import ConvNorm
 from foil_edge_export.lowering import Lowering
+from foil_edge_export.quantization import calibrate
 from foil_edge_export.tflite_writer import write_tflite
 
 Embed = Callable[[Floats], Floats]
@@ -25,20 +32,20 @@ Embed = Callable[[Floats], Floats]
 NAMES = (
     "PyTorch FP32",
     "ONNX Runtime FP32",
+    "LiteRT FP32, from our writer",
     "ONNX Runtime quantize_static",
-    "LiteRT INT8, whole window",
+    "LiteRT INT8, from our writer",
 )
-INT8 = NAMES[2:]
+INT8 = NAMES[3:]
 
 
-def _fused(network: Network) -> Network:
+def _fused(network: Backbone) -> Backbone:
     fused = copy.deepcopy(network)
-    for layer in fused.layers:
-        if isinstance(layer, Conv):
-            layer.conv, layer.norm = (
-                nn.utils.fuse_conv_bn_eval(layer.conv, layer.norm),
-                nn.Identity(),
-            )
+    for layer in list(fused.modules()):
+        if type(layer) in (Conv, ConvNorm):  # a dynamic convolution mixes its kernels first
+            layer.conv, norm = nn.utils.fuse_conv_bn_eval(layer.conv, layer.norm), layer.norm
+            layer.norm = nn.Identity()
+            layer.norm.weight = norm.weight  # MobileNet's embedding is scaled by these
     return fused.to(memory_format=torch.channels_last)
 
 
@@ -61,7 +68,7 @@ def _onnx_session(path: Path, threads: int, must_be_integer: bool) -> Embed:
 class Peers:
     """Converts one network once, for every peer."""
 
-    def __init__(self, network: Network, windows: Sequence[Floats], folder: Path) -> None:
+    def __init__(self, network: Backbone, windows: Sequence[Floats], folder: Path) -> None:
         folder.mkdir()
         self._torch, self._folder = _fused(network), folder
         with warnings.catch_warnings(action="ignore"):
@@ -86,18 +93,53 @@ class Peers:
             activation_type=stock.QuantType.QUInt8,
             weight_type=stock.QuantType.QInt8,
         )
-        # What a converter gives: plain convolutions. It even gets the pooling that XNNPACK takes.
-        graph = Lowering(network, split_from=math.inf).whole(len(windows[0]))
+        # Plain layers, as a converter gives. They even get our forms of pooling and hard-swish,
+        # which XNNPACK takes, while it leaves a converter's 8-bit ones to slower kernels.
+        graph = Lowering(network, stock=True).whole(len(windows[0]))
+        (folder / "float.tflite").write_bytes(write_tflite(graph, None))
         (folder / "int8.tflite").write_bytes(
             write_tflite(graph, calibrate(graph, windows, folder.name)[0])
         )
 
     def load(self, threads: int) -> dict[str, Embed]:
-        litert = LiteRtSession(self._folder / "int8.tflite", threads)
         runners = (
             torch.inference_mode()(lambda x: self._torch(torch.from_numpy(x)[None])[0].numpy()),
             _onnx_session(self._folder / "float.onnx", threads, must_be_integer=False),
+            partial(run_whole, LiteRtSession(self._folder / "float.tflite", threads)),
             _onnx_session(self._folder / "int8.onnx", threads, must_be_integer=True),
-            lambda window: run_whole(litert, window),
+            partial(run_whole, LiteRtSession(self._folder / "int8.tflite", threads)),
         )
         return dict(zip(NAMES, runners, strict=True))
+
+
+class Yamnet:
+    """Google's INT8 YAMNet, from yamnet_spectra_in.tflite, behind its own front end."""
+
+    RATE = 16_000
+    PATCH_FRAMES, HOP_FRAMES = 96, 48  # as its makers run it: a patch of 0.96 s every 0.48 s
+    FRAME_SAMPLES, HANN_SAMPLES, FFT_SAMPLES = 160, 400, 512
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._session = LiteRtSession(path, threads)
+        self._patch_shape = self._session.blank_inputs()[0].shape
+        self._hann = np.hanning(self.HANN_SAMPLES + 1)[:-1].astype(np.float32)
+        # HTK's mel scale is Kaldi's.
+        mels = FrontEnd(self.RATE, self.FFT_SAMPLES, low_hz=125, high_hz=7500, mel_scale="kaldi")
+        self._filters = mels.mel_filters.T.copy()
+        self._samples: Floats = np.empty(0, np.float32)
+        self._frames: Floats = np.empty((0, mels.bands), np.float32)
+
+    def push(self, samples: Floats) -> list[Floats]:
+        """The 521 scores of each patch that these 16 kHz samples complete. No frame is redone."""
+        self._samples = np.concatenate((self._samples, samples))
+        if len(self._samples) >= self.HANN_SAMPLES:
+            pieces = sliding_window_view(self._samples, self.HANN_SAMPLES)[:: self.FRAME_SAMPLES]
+            magnitudes = np.abs(np.fft.rfft(pieces * self._hann, self.FFT_SAMPLES))
+            self._frames = np.concatenate((self._frames, np.log(magnitudes @ self._filters + 1e-3)))
+            self._samples = self._samples[len(pieces) * self.FRAME_SAMPLES :]
+        scores = []
+        while len(self._frames) >= self.PATCH_FRAMES:
+            patch = self._frames[: self.PATCH_FRAMES].reshape(self._patch_shape)
+            scores.append(self._session.run([patch])[0].reshape(-1))
+            self._frames = self._frames[self.HOP_FRAMES :]
+        return scores
