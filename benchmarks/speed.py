@@ -31,7 +31,7 @@ from foil_edge.audio.frontend import Floats
 from foil_edge.audio.resample import Resampler
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.settings import Choices
-from foil_edge_calibration.inputs import extremes
+from foil_edge_calibration.extremes import extremes
 from foil_edge_export.random_weights import export_random, random_run
 
 RATE = 48_000

@@ -17,8 +17,11 @@ from foil_edge.training.data.sampler import background_windows, sample_windows
 from foil_edge.training.device import seeded
 from foil_edge.training.replay.schedule import SAMPLE_EXAMPLES, replay_sample
 from foil_edge.training.run import Run
+from foil_edge_calibration.extremes import extremes
+from foil_edge_calibration.tuning_windows import tuning_windows
 
 CHECK_EVERY = 4  # one example in this many is kept from calibration
+UNTUNED_EVERY = 8  # and one of the other sounds in this many from tuning
 
 
 @dataclass(frozen=True)
@@ -28,19 +31,6 @@ class Inputs:
     source: str
     calibration: list[Floats]
     check: list[Floats]
-
-
-def extremes(front_end: FrontEnd, window_s: float, rng: Generator) -> list[Floats]:
-    """Digital silence; then noise, a square wave, a sweep, clicks and bursts, all at full scale."""
-    count, rate = front_end.samples_in(window_s), front_end.sample_rate
-    time_s, noise = np.arange(count) / rate, rng.choice([-1.0, 1.0], count)
-    sweep = np.sin(2 * np.pi * np.geomspace(50, front_end.high_hz, count).cumsum() / rate)
-    square = np.sign(np.sin(2 * np.pi * rng.uniform(100, 1000) * time_s))
-    clicks, bursts = noise * (time_s % 0.3 < 0.005), noise * (time_s % 0.6 > 0.3)
-    return [
-        front_end.log_mel(wave.astype(np.float32))
-        for wave in (0 * noise, noise, square, sweep, clicks, bursts)
-    ]
 
 
 def generated(source: str, front_end: FrontEnd, window_s: float, rng: Generator) -> Inputs:
@@ -70,7 +60,20 @@ def from_caches(source: str, caches: Sequence[MelCache], run: Run) -> Inputs:
 
 
 def from_replay(run: Run) -> Inputs:
-    return from_caches("replay", list(replay_sample(run).values()), run)
+    """A network whose INT8 form is stored is checked on other sounds than it was tuned on."""
+    is_tuned = [bool(expert.quantization) for expert in run.networks.values()]
+    caches = [] if all(is_tuned) else list(replay_sample(run).values())
+    if run.other_sounds and any(is_tuned):
+        others = run.other_sounds.cache(run.front_end)
+        caches.append(others.subset(range(0, len(others), UNTUNED_EVERY)))
+    return from_caches("replay", caches, run)
+
+
+def for_tuning(run: Run) -> list[Floats]:
+    assert run.other_sounds
+    others, rng = run.other_sounds.cache(run.front_end), seeded(run.settings.seed, "tuning")
+    kept = others.without(range(0, len(others), UNTUNED_EVERY))
+    return tuning_windows([kept], run.window_frames, rng)
 
 
 def from_audio(folder: Path, run: Run) -> Inputs:

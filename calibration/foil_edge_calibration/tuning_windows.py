@@ -8,7 +8,7 @@ from numpy.random import Generator
 from foil_edge.audio.frontend import Floats
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge_calibration.inputs import extremes
+from foil_edge_calibration.extremes import extremes
 
 REPLAY_WINDOWS = 512
 BACKGROUND_WINDOWS = 48

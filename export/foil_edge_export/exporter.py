@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from foil_edge.runtime.backends import FORMAT_OF_BACKEND
@@ -18,12 +19,17 @@ from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import check_hop
 from foil_edge.storage.writing import writing
 from foil_edge.training.run import Run
-from foil_edge_calibration.inputs import Inputs
+from foil_edge_calibration.inputs import Inputs, for_tuning
+from foil_edge_calibration.ranges import Ranges
+from foil_edge_export.reference import run_float
+from foil_edge_export.tuning import needs_tuning, tune
+from foil_edge.console import progress
+from foil_edge.training.head.embeddings import embed
 from foil_edge_export.classifier import quantized_classifier
 from foil_edge_export.graph import Graph
 from foil_edge_export.lowering import Lowering
 from foil_edge_export.onnx_writer import write_onnx
-from foil_edge_export.quantization import Quantization, calibrate
+from foil_edge_export.quantization import Quantization, quantize
 from foil_edge_export.tflite_writer import write_tflite
 from foil_edge_export.verification import Verifier
 
@@ -31,6 +37,25 @@ WRITERS: dict[GraphFormat, Callable[[Graph, Quantization], bytes]] = {
     "tflite": write_tflite,
     "onnx": write_onnx,
 }
+
+
+def _quantization(run: Run, name: str, lowering: Lowering, inputs: Inputs) -> Quantization:
+    expert, frames, windows = run.networks[name], run.window_frames, inputs.calibration
+    if expert.quantization and inputs.source == "replay":
+        return Quantization.from_arrays(expert.quantization)
+    graph, ranges = lowering.whole(frames), Ranges()
+    if needs_tuning(expert.network):
+        return tune(graph, [*for_tuning(run), *windows], f"{name}: tuning INT8")
+    for window in progress(windows, f"{name}: calibrating"):
+        run_float(graph, [torch.from_numpy(window)], ranges)
+    # A step sees further back than a short window does, where its activations can be larger.
+    if lowering.streams and (count := -(-expert.network.receptive_field_frames // frames)) > 1:
+        longer = lowering.whole((count + 1) * frames, frames)
+        for at, window in enumerate(windows):
+            before = windows[at - 1] if at % 2 else run.front_end.silence(frames)
+            heard = np.concatenate([before, *[window] * count])
+            run_float(longer, [torch.from_numpy(heard)], ranges)
+    return quantize(graph, ranges)
 
 
 def export(
@@ -48,12 +73,12 @@ def export(
             files = {f: writer.add(stem, f, WRITERS[f](graph, quantization)) for f in formats}
             return StoredGraph(files, graph.macs, graph.weight_bytes)
 
-        inputs, networks, embeddings = gather(run), [], []
+        inputs, networks = gather(run), []
         for name, network in run.backbones.items():
             lowering = Lowering(network)
-            graph = lowering.whole(run.window_frames)
-            quantization, seen = calibrate(graph, inputs.calibration, f"{name}: calibrating")
-            window, step = write(f"{name}-window", graph, quantization), None
+            quantization = _quantization(run, name, lowering, inputs)
+            window = write(f"{name}-window", lowering.whole(run.window_frames), quantization)
+            step = None
             if lowering.streams:
                 graph = lowering.step(run.front_end.frames_in(hop_s), run.window_frames)
                 step = write(f"{name}-step", graph, quantization)
@@ -61,8 +86,9 @@ def export(
             networks.append(
                 StoredNetwork(name, run.networks[name].expert, window, step, {}, *geometry)
             )
-            embeddings.append(seen)
-        examples = torch.cat([torch.from_numpy(concatenate(embeddings)), *run.stored_embeddings()])
+        windows = ((window, 0) for window in inputs.calibration)
+        seen = embed(run.backbones.values(), windows, len(inputs.calibration), "head: calibrating")
+        examples = torch.cat([seen.values, *run.stored_embeddings()])
         manifest = Manifest(
             version=MODEL_FORMAT.version,
             head=run.head,

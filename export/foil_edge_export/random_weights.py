@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from foil_edge.runtime.head import GATE_KINDS
 from foil_edge.runtime.manifest import GraphFormat
 from foil_edge.training.device import seeded
 from foil_edge.training.experts import expert_plan
 from foil_edge.training.models.backbone import Dimensions, frozen
 from foil_edge.training.models.registry import build
-from foil_edge.training.run import ExpertNetwork, Run, Stage, System
+from foil_edge.training.run import ExpertNetwork, Run, Stage, StoredDetectors, System
 from foil_edge.training.settings import Choices, resolve
 from foil_edge_calibration.inputs import Inputs, generated
 from foil_edge_export.exporter import export
@@ -48,12 +47,15 @@ def random_run(choices: Choices, domains: int = 3) -> Run:
             networks[name] = ExpertNetwork(f"D{number}", frozen(network))
     size = sum(each.network.embedding_size for each in networks.values())
     stage = Stage(f"D{domains}", list(networks), torch.randn(CLASSES, size))
+    # Just under their thresholds, the detectors raise nothing, and the networks never rest.
+    weights = torch.randn(2, CLASSES, size).numpy() / 100
+    unknown = np.full(CLASSES, np.nan, np.float32)
     return Run(
         empty.settings,
         [System(empty.system.name, stages=[stage])],
         classes=[f"class_{index}" for index in range(CLASSES)],
         networks=networks,
-        gate=torch.zeros(2 * GATE_KINDS, size),  # undecided, so that the networks never rest
+        detectors=StoredDetectors(weights, np.full((2, CLASSES), -1, np.float32), unknown, unknown),
         thresholds=[0.5] * CLASSES,
     )
 

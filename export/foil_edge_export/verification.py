@@ -67,7 +67,7 @@ class Verifier:
 
     def check(self, model: Model) -> tuple[list[Agreement], float]:
         """Each network's agreement on whole windows, and the percentage of same answers."""
-        whole = [[run_whole(s, x) for s in model.window_sessions] for x in self._windows]
+        whole = list(map(model.embed, self._windows))
         agreements = _agreements(model, "window graph", whole, self._whole)
         steps = list(map(Stream(model).step, self._hops))
         streamed = [steps[number] for number in self._checked]

@@ -25,13 +25,13 @@ class _NoGraph:
         return self._zeros
 
     def run(self, inputs: Arrays) -> Arrays:
-        return self._zeros
+        return [zeros.copy() for zeros in self._zeros]
 
 
 def plan_of(model: Model, networks: list[StoredNetwork], hop_s: float) -> Model:
     """A model that takes the same steps as one with these networks would, and computes nothing."""
     manifest = msgspec.structs.replace(model.manifest, networks=networks, hop_s=hop_s)
-    nothing = _NoGraph(model.head.outputs)
+    nothing = _NoGraph(sum(model.head.parts.values()))
     return Model(model.folder, model.backend, manifest=manifest, open_graph=lambda _: nothing)
 
 

@@ -25,7 +25,7 @@ def clock(time_s: float) -> str:
 
 def describe(message: OutputMessage) -> str:
     if isinstance(message, Ready):
-        text = f"The model {message.model} knows {', '.join(message.classes)}."
+        text = f"The model {message.model} listens for: {'; '.join(message.event_classes)}."
     elif isinstance(message, Status):
         text = f"{_MEANING[message.state]} {message.detail}".rstrip()
     elif isinstance(message, Gap):

@@ -32,6 +32,7 @@ def _ready(listener: Listener) -> Ready:
         model.window_s,
         model.backend,
         model.threads,
+        tuple(listener.event_classes),
     )
 
 

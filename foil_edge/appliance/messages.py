@@ -19,6 +19,7 @@ class Ready(msgspec.Struct, frozen=True, tag="ready"):
     window_s: float
     backend: str
     threads: int
+    event_classes: tuple[str, ...]  # those that may raise events, under the rules
 
 
 class Status(msgspec.Struct, frozen=True, tag="status", omit_defaults=True):

@@ -97,7 +97,7 @@ class Mqtt(Output):
     def send(self, message: OutputMessage) -> None:
         with self._lock:
             if isinstance(message, Ready):
-                self._announce(message.classes)
+                self._announce(message.event_classes)
             elif isinstance(message, Status):
                 self._retain(self._topics.status, msgspec.json.encode(message))
             elif isinstance(message, Event | EventEnd):

@@ -48,6 +48,8 @@ def unit(listen_arguments: Sequence[str], sound_server: str | None = None) -> st
     environment = f"XDG_RUNTIME_DIR=/run/user/{os.getuid()}"
     if sound_server:
         environment += f" {DEFAULT_DEVICE_VARIABLE}={sound_server}"
+    if home := os.environ.get("FOIL_HOME"):  # unlike a command line, this setting keeps its `$`
+        environment += " " + _word(f"FOIL_HOME={Path(home).absolute()}").replace("$$", "$")
     return f"""\
 [Unit]
 Description=foil-edge sound listener

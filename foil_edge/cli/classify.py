@@ -29,25 +29,23 @@ def command(
     from foil_edge.data.submission import Submission
     from foil_edge.errors import FoilError
     from foil_edge.runtime.clips import classify_file
-    from foil_edge.runtime.head import likeliest
 
     paths = [path for each in files for path in (audio_files(each) if each.is_dir() else [each])]
     sheet = Submission(submission, paths) if submission else None
     scorer, failures = folders.scorer(run, model, backend, threads), 0
     for path in paths:
         try:
-            scores = classify_file(scorer, path)
+            label, likeliest, scores = classify_file(scorer, path)
         except FoilError as error:
             say(f"Error: {error}")
             failures += 1
             continue
-        label, score = likeliest(scores)[0]
         if sheet:
-            sheet.add(path, label)
+            sheet.add(path, likeliest)  # the challenge has no background
         if as_json:
             options.print_json({"file": str(path), "label": label, "scores": scores})
         else:
-            show(f"{printable(str(path))}\t{label}\t{score:.2f}")
+            show(f"{printable(str(path))}\t{label}\t{scores.get(label, 0):.2f}")
     if sheet:
         sheet.write()
     if failures:

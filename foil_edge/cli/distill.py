@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 from foil_edge.console import show
 
 
@@ -36,7 +36,7 @@ def command(
 
     if width and budget_ms:
         raise click.UsageError("Give --width or --budget-ms, not both.")
-    teacher = load_run(run)
+    teacher = load_run(folders.or_base(run, "run"))
     primary = teacher.primary().dimensions
     is_cnn14 = primary.architecture == "cnn14"
     own_width = int(primary.width) if is_cnn14 else teacher.settings.sizes.width

@@ -53,6 +53,10 @@ def command(
         ["domain", "micro %", "macro %"],
         [(name, f"{each['micro']:.1f}", f"{each['macro']:.1f}") for name, each in rows],
     )
+    if result.background_clips:
+        click.echo(f"Rejected {result.background_rejected} of {result.background_clips} background clips.")
+    if result.sounds_rejected:
+        click.echo(f"`classify` would call {result.sounds_rejected} of the classes' clips background.")
 
 
 def _events(
@@ -64,20 +68,43 @@ def _events(
     threads: int,
     as_json: bool,
 ) -> None:
-    from foil_edge.runtime.event_scoring import score_recording
+    from dataclasses import asdict
+
+    from foil_edge.runtime.event_evaluation import score_recording
     from foil_edge.runtime.model import Model
     from foil_edge.runtime.rules import read_rules
 
-    score = score_recording(
-        Model(model, backend, threads), recording, table, read_rules(config) if config else None
-    )
+    rules = read_rules(config) if config else None
+    result = score_recording(Model(model, backend, threads), recording, table, rules)
+    score = result.score
     if as_json:
-        return options.print_json(score)
-    click.echo(f"Found {score.found} of {score.sounds} sounds, with the right label.")
-    if score.median_delay_s is not None:
-        click.echo(f"Median delay from onset: {score.median_delay_s:.2f} s.")
-    click.echo(f"Events with the wrong label: {score.wrong_label}. Repeats: {score.repeats}.")
-    click.echo(
-        f"False events, where there was no sound: {score.false_events}, "
-        f"or {score.false_events_per_hour:.1f} an hour."
+        return options.print_json(asdict(score) | {"curve": result.curve})
+    options.print_table(
+        ["class", "sounds", "found %", "delay s", "wrong label", "repeats", "false / h", "false s"],
+        [
+            (
+                name,
+                str(each.sounds),
+                options.figure(each.recall),
+                options.figure(each.median_delay_s, 2),
+                str(each.wrong_label),
+                str(each.repeats),
+                options.figure(each.false_events_per_hour),
+                options.figure(each.false_time_s),
+            )
+            for name, each in (*score.classes.items(), ("all", score))
+        ],
+    )
+    click.echo()
+    options.print_table(
+        ["sensitivity", "found %", "wrong label", "false / h"],
+        [
+            (
+                f"{point.sensitivity:g}",
+                options.figure(point.recall),
+                str(point.wrong_label),
+                options.figure(point.false_events_per_hour),
+            )
+            for point in result.curve
+        ],
     )

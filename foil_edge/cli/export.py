@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 from foil_edge.console import show
 
 
@@ -34,7 +34,7 @@ def command(
 
     gather = partial(from_audio, calibration_audio) if calibration_audio else from_replay
     manifest = export(
-        load_run(run), model, gather, list(WRITERS) if form == "both" else [form], hop
+        load_run(folders.or_base(run, "run")), model, gather, list(WRITERS) if form == "both" else [form], hop
     )
     if as_json:
         return options.print_json(manifest)

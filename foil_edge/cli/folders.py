@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from foil_edge.base.location import base_folder
+from foil_edge.errors import FoilError
 from foil_edge.cli.options import DEFAULT_MODEL, DEFAULT_RUN
 from foil_edge.console import say
-from foil_edge.starter import STARTER_MODEL
+from foil_edge.starter import STARTER_MODEL, STARTER_RUN
 
 if TYPE_CHECKING:
     from foil_edge.runtime.clips import Scorer
@@ -31,18 +33,43 @@ def _run_has_moved_on() -> bool:
         return False  # the run is no part of this command
 
 
+def or_base(named: Path, kind: str) -> Path:
+    """`base` names the base's run or model, unless there is such a folder here."""
+    if str(named) != "base" or named.exists():
+        return named
+    if not (folder := base_folder(kind)):
+        raise FoilError("There is no base yet. `foil-edge pull` fetches one.")
+    return folder
+
+
+def start_folder(start: str | None, has_method: bool) -> Path | None:
+    """What a new run goes on from. Someone who chooses a method gets the base only by name."""
+    if start == "starter":
+        return STARTER_RUN
+    if start == "scratch" and not Path(start).exists():
+        return None
+    if start:
+        return or_base(Path(start), "run")
+    if has_method:
+        return None
+    if not (base := base_folder("run")):
+        say("After `foil-edge pull`, training starts from a pretrained network: it takes seconds, and hears far better.")
+    return base
+
+
 def model_folder(named: Path | None) -> Path:
     """The model that `--model` means."""
     if named is not None:
-        return named
+        return or_base(named, "model")
     if DEFAULT_MODEL.exists():
         if _run_has_moved_on():
             say(f"{DEFAULT_MODEL} lacks what {DEFAULT_RUN} has learned since. Run: {_EXPORT}")
         return DEFAULT_MODEL
-    say(f"There is no {DEFAULT_MODEL} here, so this uses the starter model.")
+    base = base_folder("model")
+    say(f"There is no {DEFAULT_MODEL} here, so this uses the {'base' if base else 'starter model'}.")
     if DEFAULT_RUN.exists():
         say(f"To use {DEFAULT_RUN}, first run: {_EXPORT}")
-    return STARTER_MODEL
+    return base or STARTER_MODEL
 
 
 def scorer(run: Path | None, model: Path | None, backend: str | None, threads: int) -> "Scorer":
@@ -62,4 +89,4 @@ def scorer(run: Path | None, model: Path | None, backend: str | None, threads: i
     from foil_edge.training.run import FloatScorer
     from foil_edge.training.run_io import load_run
 
-    return FloatScorer(load_run(run))
+    return FloatScorer(load_run(or_base(run, "run")))

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import options, summary
 
 
 @click.command("import")
@@ -16,7 +16,13 @@ from foil_edge.cli import options
 def command(
     checkpoint: Path, run: Path, domain: str | None, classes: Path | None, as_json: bool
 ) -> None:
-    """Start a run from a PANNs CNN14 or a DCASE 2026 Task 7 baseline."""
-    from foil_edge.training.pretrained import import_checkpoint
+    """Start a run from a PANNs CNN14, a DCASE 2026 Task 7 baseline or an EfficientAT MobileNet."""
+    from foil_edge.training.checkpoints import read_checkpoint
+    from foil_edge.training.pretrained import first_run
+    from foil_edge.training.run_io import creating_run, save_run
+    from foil_edge_export.frozen_base import prepared
 
-    options.print_run(run, import_checkpoint(checkpoint, run, domain, classes), as_json)
+    with creating_run(run) as writer:
+        first = first_run(read_checkpoint(checkpoint, domain), domain, classes)
+        result = save_run(prepared(first), writer)
+    summary.print_run(run, result, as_json)

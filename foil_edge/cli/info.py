@@ -15,12 +15,12 @@ MOST_CLASSES = 30
 
 
 @click.command("info")
-@click.argument("folder", type=options.EXISTING_FOLDER, required=False)
+@click.argument("folder", type=options.FOLDER, required=False)
 @options.as_json
 def command(folder: Path | None, as_json: bool) -> None:
     """Describe a run or a model, and verify its checksums.
 
-    FOLDER is foil-model, or else foil-run, or else the starter model.
+    FOLDER is foil-model, or else foil-run, or else the base or the starter.
     """
     import msgspec
 
@@ -63,8 +63,9 @@ def _show_classes(classes: list[str]) -> None:
 
 def _show_run(run: "RunManifest") -> None:
     settings = run.settings
+    origin = f"{run.origin} ({run.started_from})" if run.started_from else run.origin
     click.echo(
-        f"Origin {run.origin}, preset {settings.preset}, recipe {settings.recipe}, "
+        f"Origin {origin}, preset {settings.preset}, recipe {settings.recipe}, "
         f"window {settings.window_s:g} s, seed {settings.seed}."
     )
     _show_classes(run.classes)

@@ -11,8 +11,8 @@ from foil_edge.errors import FoilError
 
 # Each is a module of this package that defines `command`.
 COMMANDS = (
-    "train", "import_", "distill", "study", "export", "classify", "evaluate", "listen", "record",
-    "devices", "service", "bench", "simulate", "info", "report",
+    "pull", "train", "import_", "distill", "study", "export", "classify", "evaluate", "listen",
+    "record", "devices", "service", "bench", "simulate", "info", "report",
 )  # fmt: skip
 
 EXTRA_OF_MODULE = {

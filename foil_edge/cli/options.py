@@ -63,6 +63,10 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(msgspec.to_builtins(value)))
 
 
+def figure(value: float | None, decimals: int = 1) -> str:
+    return "-" if value is None else f"{value:.{decimals}f}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
@@ -79,21 +83,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(markup=False, emoji=False, highlight=False).print(table)
 
 
-def print_run(folder: Path, run: "Run", as_json: bool) -> None:
-    from foil_edge.training.distributed import is_first
-
-    if not is_first():
-        return
-    if as_json:
-        return print_json(
-            {
-                "run": str(folder),
-                "classes": run.classes,
-                "domains": run.domains,
-                "networks": list(run.networks),
-            }
-        )
-    from foil_edge.console import show
-
-    domains = ", ".join(domain.name for domain in run.domains)
-    show(f"{folder}: classes {len(run.classes)}, networks {len(run.networks)}, domains {domains}.")

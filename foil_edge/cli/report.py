@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from foil_edge.cli import options
+from foil_edge.cli import folders, options
 from foil_edge.console import show
 
 
@@ -27,5 +27,6 @@ def command(data: Path | None, run: Path, model: Path | None, out: Path) -> None
 
     if not model and MODEL_FORMAT.holds(options.DEFAULT_MODEL):
         model = options.DEFAULT_MODEL
-    write_report(run, Model(model) if model else None, read_dataset(data) if data else None, out)
+    loaded = Model(folders.model_folder(model)) if model else None
+    write_report(folders.or_base(run, "run"), loaded, read_dataset(data) if data else None, out)
     show(f"Wrote {out}.")

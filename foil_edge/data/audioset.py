@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-# These raise events by default. Each is the most specific class of its kind that is well learned.
+AUDIOSET_THRESHOLD = 0.3  # the probability at which a base's own class raises an event
+
+# These raise events by default.
 HOUSEHOLD_ALERTS = (
     "Smoke detector, smoke alarm",
     "Fire alarm",

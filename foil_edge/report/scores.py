@@ -35,7 +35,7 @@ def _earlier_stages(
     if not (earlier := [each for each in run.history()[:-1] if each.classes]):
         return {}
     tests = ScoringSet(clips, run.classes, run.front_end, run.window_s, scratch)
-    return {each.system.stages[0].domain: tests.accuracy(tests.predict(each)) for each in earlier}
+    return {each.system.stages[0].domain: tests.accuracy(each) for each in earlier}
 
 
 def score(run: Run, model: Model | None, dataset: Dataset, scratch: Path) -> Scores:

@@ -1,16 +1,18 @@
 """The one rule for clips of any length, for runs and models alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import Floats, FrontEnd, level_db
-from foil_edge.runtime.head import Head, Prediction
+from foil_edge.runtime.head import Head, concatenate
+from foil_edge.data.dataset import BACKGROUND
 
 VOTING_RANGE_DB = 15  # a window whose peak is further under the clip's has no vote
+LEAST_PRESENCE = 0.12  # far under an event's threshold, as a clip probably does hold something
 
 
 class Scorer(Protocol):
@@ -18,7 +20,15 @@ class Scorer(Protocol):
     front_end: FrontEnd
     window_s: float
 
-    def score(self, window: Floats) -> Prediction: ...
+    def embed(self, window: Floats) -> list[Floats]: ...
+
+    def logits(self, embeddings: Sequence[Floats]) -> Floats: ...
+
+
+class Classification(NamedTuple):
+    label: str  # the likeliest class, or `background` if the clip holds none
+    likeliest: str
+    scores: dict[str, float]
 
 
 def windows(blocks: Iterable[Floats], samples: int) -> Iterator[Floats]:
@@ -50,16 +60,32 @@ def voters(
             yield peak, window
 
 
-def combine(votes: Iterable[tuple[float, Prediction]]) -> Floats:
-    """The mean of the windows' probabilities, weighted by peak power and by the gate."""
-    peaks, predictions = zip(*votes, strict=True)
-    under_db = max(peaks) - np.array(peaks)
-    presence = np.array([prediction.presence for prediction in predictions], np.float64)
+def vote(peaks_db: Sequence[float], probabilities: Floats, presence: Floats) -> Floats:
+    """The mean of the windows' probabilities, weighted by peak power and by presence."""
+    under_db = max(peaks_db) - np.array(peaks_db)
     weights = (under_db <= VOTING_RANGE_DB) * 10 ** (-under_db / 10) * (presence + 1e-3)
-    probabilities = [prediction.probabilities for prediction in predictions]
     return np.average(probabilities, axis=0, weights=weights).astype(np.float32)
 
 
-def classify_file(scorer: Scorer, path: Path) -> dict[str, float]:
+def combine(scorer: Scorer, votes: Iterable[tuple[float, Sequence[Floats]]]) -> Classification:
+    """`votes` are the windows' peak levels and embeddings. Louder windows count for more."""
+    head, peaks, predictions = scorer.head, [], []
+    pooled: Floats | float = 0.0
+    for peak, embeddings in votes:
+        peaks.append(peak)
+        predictions.append(head.predict(scorer.logits(embeddings)))
+        if head.pools_embeddings:
+            pooled = pooled + np.float32(10 ** (peak / 20)) * concatenate(embeddings)
+    chances, presence = map(np.array, zip(*predictions, strict=True))
+    if head.pools_embeddings:
+        probabilities = head.probabilities(scorer.logits([np.asarray(pooled)]))
+    else:
+        probabilities = vote(peaks, chances, presence)
+    best = head.classes[int(probabilities.argmax())]
+    is_empty = not head.multi_label and presence.max() < LEAST_PRESENCE
+    return Classification(BACKGROUND if is_empty else best, best, head.named(probabilities))
+
+
+def classify_file(scorer: Scorer, path: Path) -> Classification:
     votes = voters(read_blocks(path), scorer.front_end, scorer.window_s)
-    return scorer.head.named(combine((peak, scorer.score(window)) for peak, window in votes))
+    return combine(scorer, ((peak, scorer.embed(window)) for peak, window in votes))

@@ -10,7 +10,6 @@ from foil_edge.data.dataset import BACKGROUND, Clip, Dataset
 from foil_edge.data.labels import match_name, natural_key
 from foil_edge.errors import FoilError
 from foil_edge.runtime.clips import Scorer, classify_file
-from foil_edge.runtime.head import likeliest
 
 Accuracy = dict[str, float]  # micro and macro, in percent
 
@@ -20,6 +19,9 @@ class Evaluation:
     domains: dict[str, Accuracy]
     mean: Accuracy
     confusion: dict[str, dict[str, dict[str, int]]]  # domain -> class -> the class chosen -> clips
+    background_clips: int = 0
+    background_rejected: int = 0  # those that `classify` calls background
+    sounds_rejected: int = 0  # clips of a class that it calls background; accuracy ignores that
 
 
 def accuracy(truths: Sequence[Hashable], choices: Sequence[Hashable]) -> Accuracy:
@@ -48,12 +50,15 @@ def summarize(clips: Sequence[Clip], choices: Sequence[str]) -> Evaluation:
     return Evaluation(domains, mean_accuracy(domains), confusion)
 
 
+def _test_clips(dataset: Dataset) -> list[Clip]:
+    return dataset.select(split="test") or dataset.clips
+
+
 def clips_to_score(dataset: Dataset, classes: Sequence[str]) -> list[Clip]:
     """The test clips, with their labels spelled as in `classes`."""
     if not dataset.has_test_split:
         say("There is no test split, so every clip is scored, including any that were trained on.")
-    clips = dataset.select(split="test") or dataset.clips
-    clips = [clip for clip in clips if clip.label != BACKGROUND]
+    clips = [clip for clip in _test_clips(dataset) if clip.label != BACKGROUND]
     if not clips:
         raise FoilError("There are no clips to score: background is not a class.")
     spelling = {label: match_name(label, classes) for label in {clip.label for clip in clips}}
@@ -66,9 +71,17 @@ def clips_to_score(dataset: Dataset, classes: Sequence[str]) -> list[Clip]:
 
 
 def chosen_classes(scorer: Scorer, clips: Sequence[Clip], title: str) -> list[str]:
-    return [likeliest(classify_file(scorer, clip.path))[0][0] for clip in progress(clips, title)]
+    return [classify_file(scorer, clip.path).likeliest for clip in progress(clips, title)]
 
 
 def evaluate(scorer: Scorer, dataset: Dataset) -> Evaluation:
     clips = clips_to_score(dataset, scorer.head.classes)
-    return summarize(clips, chosen_classes(scorer, clips, "scoring"))
+    background = [clip for clip in _test_clips(dataset) if clip.label == BACKGROUND]
+    named = [classify_file(scorer, c.path)[:2] for c in progress(clips + background, "scoring")]
+    rejected = [label == BACKGROUND for label, _ in named]
+    return replace(
+        summarize(clips, [likeliest for _, likeliest in named[: len(clips)]]),
+        background_clips=len(background),
+        background_rejected=sum(rejected[len(clips) :]),
+        sounds_rejected=sum(rejected[: len(clips)]),
+    )

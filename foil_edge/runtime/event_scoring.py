@@ -2,27 +2,27 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
-from pathlib import Path
 from statistics import median
-
-from foil_edge.audio.decode import read_blocks
-from foil_edge.audio.frontend import Floats
-from foil_edge.data.labels import match_name
-from foil_edge.data.table import Row, read_table
-from foil_edge.runtime.listener import Listener
-from foil_edge.runtime.messages import Event
-from foil_edge.runtime.model import Model
-from foil_edge.runtime.rules import Rules
+from typing import NamedTuple
 
 LATE_S = 2.0  # how long after a sound's end an event still belongs to it
-_PIECE_SAMPLES = 2560  # how finely the moment of raising is known: 0.08 s
+RECOUNT_S = 10.0  # an event that is on with no sound counts as false again after this long
+SEGMENT_S = 1.0
 
 
 @dataclass(frozen=True, order=True)
 class Sound:
+    start: float
+    end: float
+    label: str
+
+
+class Detected(NamedTuple):
+    raised_s: float  # how much audio had arrived when it was reported
     start: float
     end: float
     label: str
@@ -38,66 +38,82 @@ class EventScore:
     repeats: int
     false_events: int
     false_events_per_hour: float
+    false_time_s: float  # that events were on with no sound of their class
+    segment_f1: float | None  # percent, over segments of a second
     duration_s: float
+    classes: dict[str, "EventScore"] = field(default_factory=dict)
 
 
-def _sound(row: Row, classes: Sequence[str]) -> Sound:
-    try:
-        start, end = (float(row[column].replace(",", ".")) for column in ("start", "end"))
-    except ValueError:
-        raise row.error("start and end must be seconds, such as 12.5") from None
-    if not 0 <= start <= end < math.inf:
-        raise row.error("start must be 0 or more, and end no earlier")
-    if (label := match_name(row["class"], classes)) is None:
-        raise row.error(f"{row['class']!r} is none of the model's classes: {', '.join(classes)}")
-    return Sound(start, end, label)
+class _Timeline:
+    def __init__(self, sounds: Iterable[Sound]) -> None:
+        self.sounds = sorted(sounds)
+        self._starts = [sound.start for sound in self.sounds]
+        self._last_ends = list(accumulate((sound.end for sound in self.sounds), max))
+
+    def during(self, start: float, end: float) -> list[int]:
+        """The sounds that are heard between these times, or have only just ended."""
+        near = range(bisect_right(self._last_ends, start - LATE_S), bisect_right(self._starts, end))
+        return [at for at in near if start < self.sounds[at].end + LATE_S]
+
+    def time_without_sound(self, start: float, end: float) -> float:
+        total = 0.0
+        for sound in (self.sounds[at] for at in self.during(start, end)):
+            total += max(0.0, sound.start - start)
+            start = max(start, sound.end + LATE_S)
+        return total + max(0.0, end - start)
 
 
-def raised_events(listener: Listener, blocks: Iterable[Floats]) -> Iterator[tuple[float, Event]]:
-    """Each event, with how much audio had arrived when it was raised."""
-    for block in blocks:
-        for at in range(0, len(block), _PIECE_SAMPLES):
-            messages = listener.push(block[at : at + _PIECE_SAMPLES])
-            yield from ((listener.time_s, m) for m in messages if isinstance(m, Event))
-    yield from ((listener.time_s, m) for m in listener.finish() if isinstance(m, Event))
+def _segments(spans: Iterable[Sound | Detected]) -> set[tuple[str, int]]:
+    return {
+        (span.label, number)
+        for span in spans
+        for number in range(math.floor(span.start / SEGMENT_S), math.ceil(span.end / SEGMENT_S))
+    }
 
 
-def score_events(
-    raised: Iterable[tuple[float, Event]], sounds: Iterable[Sound], duration_s: float
+def _score(
+    events: Sequence[Detected], own: dict[str, _Timeline], every: _Timeline, duration_s: float
 ) -> EventScore:
-    ordered = sorted(sounds)
-    starts, last_ends = [s.start for s in ordered], list(accumulate((s.end for s in ordered), max))
-    delays: dict[int, float] = {}
-    wrong = repeats = false = 0
-    for time_s, event in raised:
-        nearby = range(bisect_right(last_ends, time_s - LATE_S), bisect_right(starts, time_s))
-        heard = [at for at in nearby if time_s < ordered[at].end + LATE_S]
-        right = [at for at in heard if ordered[at].label == event.label]
-        if new := [at for at in right if at not in delays]:
-            delays[new[-1]] = time_s - starts[new[-1]]
-        elif right:
-            repeats += 1
-        elif heard:
-            wrong += 1
+    delays: dict[tuple[str, int], float] = {}
+    counts, false_time_s = Counter[str](), 0.0
+    for raised_s, start, end, label in events:
+        timeline = own.get(label) or _Timeline([])
+        right = timeline.during(raised_s, raised_s)
+        if new := [at for at in right if (label, at) not in delays]:
+            delays[label, new[-1]] = raised_s - timeline.sounds[new[-1]].start
         else:
-            false += 1
+            counts["repeat" if right else "wrong" if every.during(raised_s, raised_s) else "false"] += 1
+        later = (start + n * RECOUNT_S for n in range(1, math.ceil((end - start) / RECOUNT_S)))
+        counts["false"] += sum(not timeline.during(time_s, time_s) for time_s in later)
+        false_time_s += timeline.time_without_sound(start, end)
+    sounds = [sound for timeline in own.values() for sound in timeline.sounds]
+    true, reported = _segments(sounds), _segments(events)
     return EventScore(
-        len(ordered),
+        len(sounds),
         len(delays),
-        100 * len(delays) / len(ordered) if ordered else None,
+        100 * len(delays) / len(sounds) if sounds else None,
         round(median(delays.values()), 3) if delays else None,
-        wrong,
-        repeats,
-        false,
-        3600 * false / duration_s,
+        counts["wrong"],
+        counts["repeat"],
+        counts["false"],
+        3600 * counts["false"] / duration_s,
+        round(false_time_s, 3),
+        200 * len(true & reported) / (len(true) + len(reported)) if true else None,
         duration_s,
     )
 
 
-def score_recording(
-    model: Model, recording: Path, table: Path, rules: Rules | None = None
+def score_events(
+    events: Iterable[Detected], sounds: Sequence[Sound], duration_s: float
 ) -> EventScore:
-    sounds = [_sound(row, model.classes) for row in read_table(table, ["start", "end", "class"])]
-    listener = Listener(model, rules)
-    raised = list(raised_events(listener, read_blocks(recording)))
-    return score_events(raised, sounds, listener.time_s)
+    sounds_of, events_of, ordered = defaultdict(list), defaultdict(list), sorted(events)
+    for sound in sounds:
+        sounds_of[sound.label].append(sound)
+    for event in ordered:
+        events_of[event.label].append(event)
+    own, every = {label: _Timeline(each) for label, each in sounds_of.items()}, _Timeline(sounds)
+    score = _score(ordered, own, every, duration_s)
+    for label in sorted({*sounds_of, *events_of}):
+        alone = {label: _Timeline(sounds_of[label])}
+        score.classes[label] = _score(events_of[label], alone, every, duration_s)
+    return score

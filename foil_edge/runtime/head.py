@@ -1,4 +1,4 @@
-"""From the networks' embeddings to probabilities. Float runs and INT8 models share this."""
+"""From the networks' embeddings to logits and probabilities, for runs and models alike."""
 
 import heapq
 from collections.abc import Callable, Sequence
@@ -13,7 +13,10 @@ from foil_edge.audio.frontend import Floats
 
 GATE_KINDS = 12  # the gate has this many logits for kinds of sound, then as many for background
 
-Part = Literal["classes", "gate"]
+# `classes` tells the classes apart in a clip. `detectors` tell whether each is in the window at
+# all, and `recency` whether it is still going on. `audioset` is a base's own output layer, beside
+# the user's classes. A `gate` is what format 1 has in place of detectors.
+Part = Literal["classes", "detectors", "recency", "audioset", "gate"]
 
 
 class Prediction(NamedTuple):
@@ -34,54 +37,76 @@ def likeliest(scores: dict[str, float], count: int = 1) -> list[tuple[str, float
     return heapq.nlargest(count, scores.items(), key=lambda pair: pair[1])
 
 
-def _softmax(logits: Floats) -> Floats:
+def sigmoid(logits: Floats) -> Floats:
+    return (1 + np.tanh(logits / 2)) * np.float32(0.5)
+
+
+def softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
 class Head(msgspec.Struct, frozen=True, dict=True):
+    """The classifier is one matrix. Its outputs are the parts' logits, less their biases."""
+
     classes: list[str]
-    thresholds: list[float]  # the probability at which each class raises an event
-    ensemble_size: int = msgspec.field(default=1, name="members")
+    thresholds: list[float]  # the score at which each class raises an event
+    parts: dict[Part, int]  # how many outputs each has, in order
+    biases: dict[Part, list[float]] = {}
+    # A network's own output layer takes the first embedding at its own length.
+    output_layer: Part | None = None
     multi_label: bool = False
-    # A linear head has a bias, and takes the first embedding at its own length.
-    linear_bias: list[float] | None = msgspec.field(default=None, name="checkpoint_bias")
+    pools_embeddings: bool = False  # a clip is named by its windows' mean embedding
+    alerts: list[str] | None = None  # the classes that raise events by default, if not all
 
     def __post_init__(self) -> None:
         if not self.classes or len(self.thresholds) != len(self.classes):
             raise ValueError("there must be classes, and a threshold for each")
+        if not self.parts.get("classes") or self.parts["classes"] % len(self.classes):
+            raise ValueError("the part `classes` must have outputs for each class")
+        if any(len(bias) != self.parts.get(part) for part, bias in self.biases.items()):
+            raise ValueError("a bias must be as long as its part")
 
     @cached_property
-    def parts(self) -> dict[Part, slice]:
-        """Where each part's logits are among the classifier's outputs."""
-        sizes: dict[Part, int] = {
-            "classes": self.ensemble_size * len(self.classes),
-            "gate": 2 * GATE_KINDS,
-        }
-        ends = dict(zip(sizes, accumulate(sizes.values()), strict=True))
-        return {part: slice(end - sizes[part], end) for part, end in ends.items()}
+    def spans(self) -> dict[Part, slice]:
+        ends = accumulate(self.parts.values())
+        return {p: slice(end - self.parts[p], end) for p, end in zip(self.parts, ends, strict=True)}
 
-    @property
-    def outputs(self) -> int:
-        return max(span.stop for span in self.parts.values())
+    @cached_property
+    def _bias(self) -> Floats:
+        each = (self.biases.get(part, [0] * size) for part, size in self.parts.items())
+        return np.concatenate(list(each), dtype=np.float32)
 
-    def predict(
-        self, embeddings: Sequence[Floats], classifier: Callable[[Floats], Floats]
-    ) -> Prediction:
-        return self.from_logits(classifier(concatenate(embeddings)), lengths(embeddings[0]))
+    def logits(self, embeddings: Sequence[Floats], classifier: Callable[[Floats], Floats]) -> Floats:
+        """Those of every part: (..., outputs)."""
+        first, *others = embeddings
+        length = lengths(first)
+        joined = first / length
+        outputs = classifier(np.concatenate([joined, concatenate(others)], -1) if others else joined)
+        if self.output_layer:
+            outputs[..., self.spans[self.output_layer]] *= length
+        return outputs + self._bias
 
-    def from_logits(self, outputs: Floats, first_length: Floats | float = 1.0) -> Prediction:
-        logits, gate = outputs[..., self.parts["classes"]], outputs[..., self.parts["gate"]]
-        if self.linear_bias is not None:
-            logits = logits * first_length + np.array(self.linear_bias, np.float32)
+    def probabilities(self, logits: Floats) -> Floats:
+        """Among the classes. An ensemble's are the mean of its systems'."""
+        own = logits[..., self.spans["classes"]]
         if self.multi_label:
-            probabilities: Floats = (1 + np.tanh(logits / 2)) * np.float32(0.5)
-        elif self.ensemble_size == 1:
-            probabilities = _softmax(logits)
-        else:
-            each = logits.reshape(*logits.shape[:-1], self.ensemble_size, -1)
-            probabilities = _softmax(each).mean(-2)
-        return Prediction(probabilities, _softmax(gate)[..., :GATE_KINDS].sum(axis=-1))
+            return sigmoid(own)
+        return softmax(own.reshape(*own.shape[:-1], -1, len(self.classes))).mean(-2)
+
+    def presence(self, logits: Floats) -> Floats:
+        if "gate" in self.parts:
+            return softmax(logits[..., self.spans["gate"]])[..., :GATE_KINDS].sum(axis=-1)
+        return self.scores(logits).max(axis=-1)
+
+    def scores(self, logits: Floats) -> Floats:
+        """What `listen` reports of each class: its detector's score, where there are detectors."""
+        if "detectors" in self.parts:
+            return sigmoid(logits[..., self.spans["detectors"]])
+        return self.probabilities(logits)
+
+    def predict(self, logits: Floats) -> Prediction:
+        return Prediction(self.probabilities(logits), self.presence(logits))
 
     def named(self, probabilities: Floats) -> dict[str, float]:
         return dict(zip(self.classes, probabilities.tolist(), strict=True))

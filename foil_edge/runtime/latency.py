@@ -72,12 +72,12 @@ def profile(model: Model, seconds: float = 2.0) -> Profile:
     hop_frames, window = front_end.frames_in(model.hop_s), front_end.log_mel(audio)
     hop_log_mel = partial(LogMelStream(front_end).push, audio[: front_end.samples_in(model.hop_s)])
     stream, networks, classifier = Stream(model), model.manifest.networks, model.manifest.classifier
-    predict = partial(model.predict, stream.step(window[:hop_frames]))
+    classify = partial(model.logits, stream.step(window[:hop_frames]))
     steps = [partial(state.step, window[:hop_frames]) for state in stream.states]
-    step_ms = _time([*steps, hop_log_mel, predict], seconds)
+    step_ms = _time([*steps, hop_log_mel, classify], seconds)
     memory_bytes = private_memory_bytes()
     wholes = [partial(run_whole, session, window) for session in model.window_sessions]
-    window_ms = _time([*wholes, partial(front_end.log_mel, audio), predict], seconds)
+    window_ms = _time([*wholes, partial(front_end.log_mel, audio), classify], seconds)
 
     def cost(name: str, parts: list[int], graphs: Sequence[StoredNetwork] = ()) -> Cost:
         step, whole = (

@@ -8,11 +8,9 @@ from foil_edge.audio.downmix import Downmixer
 from foil_edge.audio.frontend import RATE, Floats, LogMelStream
 from foil_edge.audio.resample import Resampler
 from foil_edge.runtime.energy_gate import EnergyGate
-from foil_edge.runtime.events import RELEASE, Detector
-from foil_edge.runtime.head import Prediction
+from foil_edge.runtime.events import EventDetector
 from foil_edge.runtime.messages import Event, EventEnd, Scores
 from foil_edge.runtime.model import Model
-from foil_edge.runtime.prominence import Prominence
 from foil_edge.runtime.rules import Rules
 from foil_edge.runtime.stream import Stream
 
@@ -35,18 +33,16 @@ class Listener:
         rate: int = RATE,
     ) -> None:
         """With `scores`, every hop is scored and reported. Without, the networks rest in quiet."""
-        self.model, self._rules, self._scores, self._rate = model, rules or Rules(), scores, rate
+        self.model, self._scores, self._rate = model, scores, rate
         self._stream, self._downmixer = Stream(model), Downmixer(rate)
-        self._prominence = Prominence(model.front_end, model.hop_s, self._stream.memory_hops + 1)
-        self._detector = Detector(
-            model.head, self._rules, model.hop_s, self._prominence.has_new_sound
-        )
+        self._detector = EventDetector(model.head, rules or Rules(), model.hop_s)
+        self.event_classes = self._detector.classes  # those that may raise events
         self._energy_gate = EnergyGate(round(model.window_s / model.hop_s))
         step_macs = sum(network.each_hop.macs for network in model.manifest.networks)
         self._may_rest = not scores and step_macs <= MOST_MACS_TO_REST
         # Hops that the networks have yet to see. Any older ones would leave no trace in the state.
         self._skipped: deque[Floats] = deque(maxlen=self._stream.memory_hops)
-        self._latest: Prediction | None = None
+        self.latest_hop: tuple[float, Floats] = start_s, np.empty(0, np.float32)  # and its logits
         self._begin(start_s)
 
     def _begin(self, start_s: float) -> None:
@@ -55,7 +51,7 @@ class Listener:
         self._resampler = Resampler(self._rate)
         self._log_mels = LogMelStream(self.model.front_end, self._stream.hop_frames)
         self._skipped.clear()
-        for part in self._stream, self._prominence, self._energy_gate:
+        for part in self._stream, self._energy_gate:
             part.reset()
 
     @property
@@ -64,8 +60,9 @@ class Listener:
 
     @property
     def latest(self) -> dict[str, float]:
-        """The probabilities at the newest hop that was scored."""
-        return self.model.head.named(self._latest.probabilities) if self._latest else {}
+        """The classes' scores at the newest hop that was scored."""
+        head, (_, logits) = self.model.head, self.latest_hop
+        return head.named(head.scores(logits)) if len(logits) else {}
 
     def push(self, samples: Floats) -> list[Result]:
         """Take samples, (samples,) or (samples, channels), and return what they bring about."""
@@ -77,7 +74,7 @@ class Listener:
     def skip(self, lost_s: float) -> list[Result]:
         """Note a gap in the audio. No event and no state spans it."""
         self._begin(self.time_s + lost_s)
-        return [*self._detector.reset()]
+        return [*self._detector.tracker.reset()]
 
     def finish(self) -> list[Result]:
         """Score the last whole hop, and end the events that are still open."""
@@ -89,21 +86,18 @@ class Listener:
         ends = range(size, len(frames) + 1, size)
         return [message for end in ends for message in self._hop(frames[end - size : end])]
 
-    def _step(self, hop: Floats) -> list[Floats]:
-        self._prominence.observe(hop)
-        return self._stream.step(hop)
-
     def _hop(self, hop: Floats) -> list[Result]:
         self._hops += 1
         if self._energy_gate.stays_closed(hop):
             self._skipped.append(hop)
             return []
         while self._skipped:
-            self._step(self._skipped.popleft())
-        self._latest = prediction = self.model.predict(self._step(hop))
+            self._stream.step(self._skipped.popleft())
         time_s = round(self._start_s + self._hops * self.model.hop_s, 3)
-        events = self._detector.step(time_s, prediction)
+        self.latest_hop = time_s, self.model.logits(self._stream.step(hop))
+        events = self._detector.step(*self.latest_hop)
         if self._may_rest:
-            calm = self._detector.idle and prediction.presence < RELEASE * self._rules.gate
-            self._energy_gate.observe(hop, bool(calm))
-        return [Scores(time_s, self.latest), *events] if self._scores else [*events]
+            self._energy_gate.observe(hop, self._detector.tracker.idle)
+        if self._scores:
+            return [Scores(time_s, self.latest, self._detector.decisions()), *events]
+        return [*events]

@@ -1,11 +1,11 @@
 """What `model.json` holds."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from foil_edge.audio.frontend import FrontEnd
-from foil_edge.runtime.head import Head
+from foil_edge.runtime.head import GATE_KINDS, Head
 from foil_edge.storage.files import File
 from foil_edge.storage.formats import Format, Versioned
 
@@ -53,4 +53,14 @@ class Manifest(Versioned, kw_only=True):
     same_class_percent: dict[GraphFormat, float]  # INT8 against float, on those same inputs
 
 
-MODEL_FORMAT = Format("model", 2, Manifest, "foil-edge export --int8")
+def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
+    """Its head had no named parts."""
+    head = model["head"]
+    members, bias = head.pop("members", 1), head.pop("checkpoint_bias", None)
+    head["parts"] = {"classes": members * len(head["classes"]), "gate": 2 * GATE_KINDS}
+    if bias is not None:
+        head |= {"biases": {"classes": bias}, "output_layer": "classes"}
+    return model
+
+
+MODEL_FORMAT = Format("model", 2, Manifest, "foil-edge export --int8", {1: _from_format_1})

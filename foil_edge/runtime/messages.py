@@ -3,9 +3,18 @@
 import msgspec
 
 
+class Decision(msgspec.Struct, frozen=True):
+    """An event begins when `smoothed` reaches `threshold` while `going_on` is a half or more."""
+
+    smoothed: float
+    threshold: float
+    going_on: float
+
+
 class Scores(msgspec.Struct, frozen=True, tag="scores"):
     time: float
     scores: dict[str, float]
+    decisions: dict[str, Decision] = {}  # for each class that may raise events
 
 
 class Event(msgspec.Struct, frozen=True, tag="event"):

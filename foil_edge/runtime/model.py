@@ -1,7 +1,7 @@
 """An exported model, ready to run."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -57,15 +57,21 @@ class Model:
     def step_sessions(self) -> list[Session]:
         return [self.open_graph(network.each_hop) for network in self.manifest.networks]
 
-    def predict(self, embeddings: list[Floats]) -> Prediction:
-        return self.head.predict(embeddings, self._classifier)
+    def logits(self, embeddings: Sequence[Floats]) -> Floats:
+        return self.head.logits(embeddings, self._classifier)
+
+    def predict(self, embeddings: Sequence[Floats]) -> Prediction:
+        return self.head.predict(self.logits(embeddings))
+
+    def embed(self, window: Floats) -> list[Floats]:
+        """Each network's embedding of one whole window of log-mels: (frames, bands)."""
+        return [run_whole(session, window) for session in self.window_sessions]
 
     def score(self, window: Floats) -> Prediction:
-        """For one whole window of log-mels: (frames, bands)."""
-        return self.predict([run_whole(session, window) for session in self.window_sessions])
+        return self.predict(self.embed(window))
 
     def classify(self, path: str | os.PathLike[str]) -> dict[str, float]:
         """Each class's probability for an audio file of any length."""
         from foil_edge.runtime.clips import classify_file
 
-        return classify_file(self, Path(path))
+        return classify_file(self, Path(path)).scores

@@ -1,6 +1,6 @@
 """The test clips' windows, read once and scored by many classifiers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -12,7 +12,7 @@ from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import Floats, FrontEnd
 from foil_edge.console import progress
 from foil_edge.data.dataset import Clip
-from foil_edge.runtime.clips import combine, voters
+from foil_edge.runtime.clips import combine, vote, voters
 from foil_edge.runtime.evaluation import Accuracy, summarize
 from foil_edge.runtime.head import Prediction
 from foil_edge.training.data.sampler import BATCH
@@ -52,20 +52,30 @@ class ScoringSet:
             self._embeddings[network] = torch.cat([embed_batch(network, x) for x in batches])
         return self._embeddings[network].numpy()
 
-    def predict(self, run: Run) -> Prediction:
-        return FloatScorer(run).predict(list(map(self.embeddings, run.backbones.values())))
-
     def by_output_layer(self, network: Backbone) -> Tensor:
         """(windows, classes) probabilities."""
         embeddings = torch.from_numpy(self.embeddings(network)).to(device())
         return network.output(embeddings)[:, :-1].softmax(1).cpu()
 
-    def accuracy(self, windows: Prediction) -> dict[str, Accuracy]:
+    def _by_clip(self, *columns: Floats) -> Iterator[list[tuple[float, tuple[Floats, ...]]]]:
+        """Each clip's windows: their peak levels, and their rows of `columns`."""
+        rows = zip(*columns, strict=True)
+        return ([(peak, next(rows)) for peak in peaks] for peaks in self._peaks)
+
+    def accuracy(self, run: Run) -> dict[str, Accuracy]:
         """On each domain, with windows combined as `classify` combines them."""
-        predictions = map(Prediction, *windows)
-        votes = ([(peak, next(predictions)) for peak in peaks] for peaks in self._peaks)
-        chosen = [self.classes[int(combine(each).argmax())] for each in votes]
+        scorer, clips = FloatScorer(run), self._by_clip(*map(self.embeddings, run.backbones.values()))
+        return summarize(self.clips, [combine(scorer, votes).likeliest for votes in clips]).domains
+
+    def accuracy_of(self, probabilities: Tensor, run: Run) -> dict[str, Accuracy]:
+        """Of other (windows, classes) probabilities, weighted as the run's own would be."""
+        presence = FloatScorer(run).predict(list(map(self.embeddings, run.backbones.values()))).presence
+        chosen = []
+        for votes in self._by_clip(probabilities.numpy(), presence):
+            peaks, rows = zip(*votes, strict=True)
+            chosen.append(self.classes[int(vote(peaks, *map(np.array, zip(*rows, strict=True))).argmax())])
         return summarize(self.clips, chosen).domains
 
     def accuracy_by_stage(self, run: Run, systems: Sequence[str] = ()) -> list[dict[str, Accuracy]]:
-        return [self.accuracy(self.predict(earlier)) for earlier in run.history(systems)]
+        """A checkpoint whose classes gave way to the user's has no stage to score."""
+        return [self.accuracy(earlier) for earlier in run.history(systems) if earlier.classes]

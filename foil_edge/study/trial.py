@@ -96,7 +96,7 @@ def _published(choices: Choices, data: StudyData, wanted: Collection[str], trial
         resolve(replace(choices, recipe="foil")), systems={n: SYSTEMS[n] for n in names}
     )
     run, tests = _learn(Run.empty(settings), data.domains), data.tests
-    systems, last = {system.name: system for system in run.systems}, tests.predict(run)
+    systems = {system.name: system for system in run.systems}
     for name in wanted:
         if name == SEQUENTIAL:
             primaries = systems["foil-noreplay"].primaries.values()
@@ -107,7 +107,7 @@ def _published(choices: Choices, data: StudyData, wanted: Collection[str], trial
             trial.accuracy[name] = tests.accuracy_by_stage(run, needs.get(name, (name,)))
             continue
         trial.accuracy[name] = [
-            tests.accuracy(last._replace(probabilities=each.numpy())) for each in chances
+            tests.accuracy_of(each, run) for each in chances
         ]
     if "foil" in wanted and "rf" in wanted and len(data.domains) > 1:
         trial.similarity = _similarities(run, systems["foil"], data)

@@ -17,7 +17,7 @@ from foil_edge.training.data.loading import read_clips, validation_split
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.sampler import sample_windows
 from foil_edge.training.device import seeded
-from foil_edge.training.head.gate import with_gate
+from foil_edge.training.head.detection import with_detectors, with_examples
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.schedule import replay_all, sketches_of, take_sketches
 from foil_edge.training.run import ExpertNetwork, FloatScorer, Run
@@ -55,7 +55,9 @@ def _student_run(teacher: Run, network: Backbone, by_domain: dict[str, MelCache]
     domains = [msgspec.structs.replace(d, held_out_accuracy=None) for d in teacher.domains]
     first = ExpertNetwork("student", network)
     student = Run.of_network(teacher.settings, "student", teacher.classes, domains, first)
-    student = with_gate(replace(student, thresholds=teacher.thresholds), list(by_domain.values()))
+    student = replace(student, thresholds=teacher.thresholds, other_sounds=teacher.other_sounds)
+    if not network.dimensions.multi_label:
+        student = with_detectors(with_examples(Run.empty(student.settings), student, by_domain))
     if not teacher.sketches:
         return student
     rng = seeded(teacher.settings.seed, "sketches")

@@ -20,6 +20,7 @@ from foil_edge.training.settings import Method
 from foil_edge.training.trainer import Schedule, fit
 
 FINE_TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
+PRETRAINED_PACE = 0.2
 LABEL_SMOOTHING = 0.1
 
 
@@ -30,6 +31,8 @@ def expert_plan(number: int, method: Method) -> dict[str, Architecture | None]:
     """
     if number == 1:
         return {"E1-cnn14": "cnn14"}
+    if method.frozen:
+        return {}
     plan: dict[str, Architecture | None] = {f"E{number}-tuned-{method.replay}": None}
     if method.auxiliary != "none":
         auxiliary: Architecture = method.auxiliary if number == 2 else "cnn14"
@@ -61,7 +64,7 @@ class ExpertTrainer:
         self._checkpoints = checkpoints
 
     def fit(
-        self, name: str, network: Backbone, replay: Sequence[MelCache] = (), effort: float = 1.0
+        self, name: str, network: Backbone, replay: Sequence[MelCache] = (), effort: float = 1.0, pace: float = 1.0
     ) -> Backbone:
         run, clips, prefix = self._run, self._clips, self._checkpoints
         settings, sizes = run.settings, run.settings.sizes
@@ -76,7 +79,7 @@ class ExpertTrainer:
 
         steps = max(1, round(effort * settings.steps(clips.windows_in(run.window_frames).sum())))
         file = prefix and prefix.with_name(f"{prefix.name}-{name}")
-        rate, network.dropout = effort * sizes.learning_rate, sizes.dropout
+        rate, network.dropout = pace * effort * sizes.learning_rate, sizes.dropout
         return fit(network, draw, Schedule(name, steps, sizes.batch, rate, settings.seed, file))
 
     def from_scratch(self, name: str, architecture: Architecture) -> Backbone:
@@ -91,4 +94,6 @@ class ExpertTrainer:
     def fine_tuned(self, name: str, replay: Sequence[MelCache]) -> Backbone:
         seeded(self._run.settings.seed, name)
         network = with_outputs(self._run.primary(), self._outputs, len(self._run.classes))
-        return self.fit(name, network, replay, FINE_TUNING)
+        # A pretrained MobileNet loses what it knows at the rate that suits a CNN14.
+        pace = PRETRAINED_PACE if network.dimensions.architecture == "mobilenet" else 1
+        return self.fit(name, network, replay, FINE_TUNING, pace)

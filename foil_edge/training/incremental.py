@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import torch
 
 from foil_edge.runtime.evaluation import Accuracy, accuracy
@@ -13,7 +14,8 @@ from foil_edge.training.device import seeded
 from foil_edge.training.experts import ExpertTrainer, expert_plan
 from foil_edge.training.head.embeddings import Embeddings, embed, sample_evenly
 from foil_edge.training.head.feature_generation import completed
-from foil_edge.training.head.gate import with_gate
+from foil_edge.training.head.detection import Embedder, float_embedder, with_detectors, with_examples, with_thresholds_over
+from foil_edge.training.head.clip_classifier import fit_clip_classifier
 from foil_edge.training.head.prototypes import fit_prototypes
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.schedule import FULL_DOMAINS, replay_all, take_sketches
@@ -126,28 +128,51 @@ def _accuracy(run: Run, clips: MelCache) -> Accuracy:
     return accuracy(clips.labels.tolist(), chosen)
 
 
-def add_domain(run: Run, new: NewDomain) -> Run:
-    """The run with one more domain."""
+def _logistic_stage(run: Run, validation: bool) -> Stage:
+    """Fitted to the stored examples, with or without those for validation."""
+    assert run.examples
+    fitted = fit_clip_classifier(run.examples, len(run.classes), validation)
+    weight, bias = map(torch.from_numpy, fitted)
+    return Stage(run.domains[-1].name, run.system.networks, weight, "logistic", bias)
+
+
+def _steps(run: Run, new: NewDomain) -> list[Step]:
+    """One for each system. A later one finds the networks that an earlier one has trained."""
     networks, steps = run.networks, []
     for system in run.systems:
         steps.append(foil_step(replace(run, systems=[system], networks=networks), new))
         networks = steps[-1].networks
-    labels = sorted(set(new.clips.labels.tolist()))
-    domain = Domain(new.name, labels, len(new.clips))
-    grown = replace(
-        run,
-        systems=[step.system for step in steps],
-        classes=new.classes,
-        domains=[*run.domains, domain],
-        networks=networks,
-    )
-    grown = with_gate(grown)
+    return steps
+
+
+def add_domain(run: Run, new: NewDomain, embedder: Embedder = float_embedder) -> Run:
+    """The run with one more domain."""
+    domain = Domain(new.name, sorted(set(new.clips.labels.tolist())), len(new.clips))
+    grown = replace(run, classes=new.classes, domains=[*run.domains, domain])
+    if is_frozen := bool(run.method.frozen and run.networks):
+        primaries = run.system.primaries | {new.name: run.system.networks[0]}
+        stages = [*run.system.stages, replace(run.system.stages[-1], domain=new.name)]
+        grown = replace(grown, systems=[replace(run.system, primaries=primaries, stages=stages)])
+        trials = {run.system.name: stages[-1]}
+    else:
+        steps = _steps(run, new)
+        grown = replace(grown, systems=[s.system for s in steps], networks=steps[-1].networks)
+        trials = {step.system.name: step.before_validation for step in steps}
+
+    if not new.clips.sounds and run.head.multi_label:
+        return with_thresholds_over(grown, new.clips)
+    grown = with_examples(run, grown, {new.name: new.clips}, new.validation, embedder)
+    if is_frozen and new.clips.sounds:
+        stages = [*run.system.stages, _logistic_stage(grown, validation=True)]
+        grown = replace(grown, systems=[replace(grown.system, stages=stages)])
+        if new.validation:
+            trials = {run.system.name: _logistic_stage(grown, validation=False)}
+    grown = with_detectors(grown)
+
     if new.validation:
-        trial = grown.with_stages({step.system.name: step.before_validation for step in steps})
-        score = _accuracy(trial, new.clips.subset(new.validation))
-        grown = replace(
-            grown, domains=[*run.domains, Domain(new.name, labels, len(new.clips), score)]
-        )
+        score = _accuracy(grown.with_stages(trials), new.clips.subset(new.validation))
+        domain = msgspec.structs.replace(domain, held_out_accuracy=score)
+        grown = replace(grown, domains=[*run.domains, domain])
     if run.method.replay == "sketch":
         rng = seeded(run.settings.seed, new.name, "sketches")
         sketches = take_sketches(grown, grown.primary(), new.clips, rng)

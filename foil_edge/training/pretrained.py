@@ -1,31 +1,59 @@
-"""`import`: a user's checkpoint as a run's first expert."""
+"""A checkpoint's network as a run's first expert."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from foil_edge.data.audioset import AUDIOSET_THRESHOLD, audioset_classes
 from foil_edge.data.labels import DCASE_CLASSES, clean_name, read_class_names
 from foil_edge.errors import FoilError
-from foil_edge.training.checkpoints import read_checkpoint
-from foil_edge.training.head.gate import with_first_gate
-from foil_edge.training.models.backbone import frozen
+from foil_edge.training.data.other_sounds import OtherSounds
+from foil_edge.training.head.detection import with_detectors, with_examples
+from foil_edge.training.models.backbone import Backbone, frozen
+from foil_edge.training.replay.schedule import replay_domain, replay_sample
 from foil_edge.training.run import Domain, ExpertNetwork, Run
-from foil_edge.training.run_io import creating_run, save_run
-from foil_edge.training.settings import Choices, resolve
+from foil_edge.training.settings import FROZEN_RECIPE, Choices, resolve
+
+BASE_WINDOW_S = 1.92
+REPLAY_FRAMES, LEAST_REPLAY = 128, 64
 
 
-def import_checkpoint(path: Path, folder: Path, domain: str | None, class_file: Path | None) -> Run:
-    with creating_run(folder) as writer:
-        network = frozen(read_checkpoint(path, domain))
-        outputs, is_panns = network.dimensions.outputs, network.dimensions.multi_label
-        if class_file:
-            classes = read_class_names(class_file)
-        elif not is_panns and outputs == len(DCASE_CLASSES):
-            classes = list(DCASE_CLASSES)
-        else:
-            classes = [f"class_{index}" for index in range(outputs)]
-        if len(classes) != outputs:
-            raise FoilError(f"{class_file} names {len(classes)} classes, and {path} has {outputs}.")
-        name = clean_name(domain or "AudioSet") if is_panns else (domain or "D1").upper()
-        domains = [Domain(name, list(range(outputs)), clips=0, imported=True)]
-        first = ExpertNetwork(name, network)
-        run = Run.of_network(resolve(Choices()), "checkpoint", classes, domains, first)
-        return save_run(with_first_gate(run), writer)
+def _class_names(network: Backbone, class_file: Path | None) -> list[str]:
+    dimensions = network.dimensions
+    if class_file:
+        classes = read_class_names(class_file)
+        if len(classes) != dimensions.outputs:
+            raise FoilError(
+                f"{class_file} names {len(classes)} classes, and the checkpoint has "
+                f"{dimensions.outputs}."
+            )
+        return classes
+    if dimensions.architecture == "mobilenet" and dimensions.outputs == len(audioset_classes()):
+        return audioset_classes()
+    if not dimensions.multi_label and dimensions.outputs == len(DCASE_CLASSES):
+        return list(DCASE_CLASSES)
+    return [f"class_{index}" for index in range(dimensions.outputs)]
+
+
+def first_run(network: Backbone, domain: str | None, class_file: Path | None) -> Run:
+    """It classifies with the checkpoint's own output layer."""
+    dimensions, classes = network.dimensions, _class_names(network, class_file)
+    name = clean_name(domain or "AudioSet") if dimensions.multi_label else (domain or "D1").upper()
+    domains = [Domain(name, list(range(len(classes))), clips=0, imported=True)]
+    first, is_base = ExpertNetwork(name, frozen(network)), dimensions.architecture == "mobilenet"
+    choices = Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S) if is_base else Choices()
+    run = Run.of_network(resolve(choices), "checkpoint", classes, domains, first)
+    if not dimensions.multi_label:
+        return with_detectors(with_examples(Run.empty(run.settings), run, replay_sample(run)))
+    run = replace(run, thresholds=[AUDIOSET_THRESHOLD] * len(classes))
+    if not is_base:
+        return run
+    started_from = f"mn{round(10 * dimensions.width):02}"
+    origin = "base" if classes == audioset_classes() else run.origin
+    return replace(run, origin=origin, started_from=started_from)
+
+
+def with_other_sounds(run: Run) -> Run:
+    """Replay of every class, for calibration and for the negatives of later detectors."""
+    count = max(len(run.classes), LEAST_REPLAY)
+    replay = replay_domain(run, run.domains[0], count, REPLAY_FRAMES)
+    return replace(run, other_sounds=OtherSounds.of(replay))

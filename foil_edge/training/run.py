@@ -3,23 +3,29 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from foil_edge.audio.frontend import PANNS, Floats, FrontEnd
-from foil_edge.runtime.head import Head, Prediction
+from foil_edge.runtime.head import Head, Part, Prediction
+from foil_edge.data.audioset import HOUSEHOLD_ALERTS
+from foil_edge.training.data.other_sounds import OtherSounds
+from foil_edge.training.head.examples import Examples
 from foil_edge.training.device import device
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.sketches import Sketches
 from foil_edge.training.settings import Method, Settings
 
-Origin = Literal["scratch", "checkpoint", "student"]  # where the first network came from
-# Cosine prototypes over all the embeddings, or the first network's own output layer.
-HeadKind = Literal["prototypes", "linear"]
+Origin = Literal["scratch", "checkpoint", "base", "student"]  # of the first network
+# What tells the classes apart: cosine prototypes or logistic regression, over all the embeddings;
+# or the first network's own output layer.
+HeadKind = Literal["prototypes", "logistic", "linear"]
 
 
 class Domain(msgspec.Struct, frozen=True):
@@ -40,6 +46,7 @@ class ExpertNetwork:
 
     expert: str
     network: Backbone
+    quantization: dict[str, NDArray[Any]] | None = None  # its INT8 form, where that is slow to make
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,21 @@ class Stage:
     networks: list[str]
     weights: Tensor  # (classes so far, those networks' embeddings)
     head: HeadKind = "prototypes"
+    bias: Tensor | None = None  # of logistic regression
+
+
+@dataclass(frozen=True)
+class StoredDetectors:
+    """Two linear layers, for the head's parts `detectors` and `recency`, and what they promise."""
+
+    weights: Floats  # (2, classes, the first system's embeddings)
+    biases: Floats  # (2, classes)
+    found_percent: Floats  # (classes,): of validation windows, or NaN if there were none
+    false_events_per_hour: Floats  # (classes,): in other sounds that never let up
+
+    def first(self, count: int) -> "StoredDetectors":
+        figures = self.found_percent[:count], self.false_events_per_hour[:count]
+        return StoredDetectors(self.weights[:, :count], self.biases[:, :count], *figures)
 
 
 @dataclass(frozen=True)
@@ -76,9 +98,15 @@ class Run:
     domains: list[Domain] = field(default_factory=list)
     networks: dict[str, ExpertNetwork] = field(default_factory=dict)
     sketches: dict[str, Sketches] = field(default_factory=dict)  # by domain
-    gate: Tensor = field(default_factory=lambda: torch.empty(0, 0))  # over all the embeddings
+    gate: Tensor | None = None  # over all the embeddings: what format 1 has in place of detectors
     thresholds: list[float] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list)  # as saved, oldest first
+    started_from: str | None = None  # the name of its base, or of the run that it went on from
+    detectors: StoredDetectors | None = None  # over the first system's embeddings, as are the next two
+    examples: Examples | None = None  # mixtures of the domains' clips
+    negatives: Examples | None = None  # mixtures of other sounds
+    other_sounds: OtherSounds | None = None
+    detected_by: list[str] | None = None  # set only by `with_stages`
 
     @classmethod
     def empty(cls, settings: Settings) -> "Run":
@@ -93,7 +121,7 @@ class Run:
         domains: list[Domain],
         first: ExpertNetwork,
     ) -> "Run":
-        """One network that classifies by its own output layer. It has no gate yet."""
+        """One network that classifies by its own output layer. It has no detectors yet."""
         name = f"E1-{first.network.dimensions.architecture}"
         weights = first.network.output.weight[: len(classes)].detach().cpu()
         stages = [Stage(domains[-1].name, [name], weights, "linear")]
@@ -138,6 +166,11 @@ class Run:
     def head_kind(self) -> HeadKind:
         return self.system.stages[-1].head if self.system.stages else "prototypes"
 
+    @property
+    def detector_networks(self) -> list[str]:
+        """Those of the first system, even in a view of another system or of an earlier stage."""
+        return self.detected_by or self.system.networks
+
     def primary(self, domain: str | None = None) -> Backbone:
         """By default that of the newest domain, which has been fine-tuned on all."""
         return self.backbones[self.system.primaries[domain or self.domains[-1].name]]
@@ -146,18 +179,24 @@ class Run:
         """Systems that are new to it go on from its first."""
         known = {system.name: system for system in self.systems}
         systems = [known.get(name) or replace(self.system, name=name) for name in settings.systems]
-        return replace(self, settings=settings, systems=systems)
+        negatives = self.negatives if settings.window_s == self.window_s else None
+        return replace(self, settings=settings, systems=systems, negatives=negatives)
 
     def with_stages(self, stages: Mapping[str, Stage]) -> "Run":
         """With only these systems, and these classifiers in place of their newest."""
         count = len(next(iter(stages.values())).weights)
         systems = [replace(s, stages=[stages[s.name]]) for s in self.systems if s.name in stages]
         return replace(
-            self, systems=systems, classes=self.classes[:count], thresholds=self.thresholds[:count]
+            self,
+            systems=systems,
+            classes=self.classes[:count],
+            thresholds=self.thresholds[:count],
+            detected_by=self.detector_networks,
+            detectors=self.detectors and self.detectors.first(count),
         )
 
     def history(self, names: Sequence[str] = ()) -> list["Run"]:
-        """The run as it classified after each stage, with today's gate. `names` picks systems."""
+        """The run as it classified after each stage, with today's detectors. `names` picks systems."""
         systems = [system for system in self.systems if not names or system.name in names]
         return [
             self.with_stages({system.name: system.stages[number] for system in systems})
@@ -171,15 +210,44 @@ class Run:
             for system in self.systems
         ]
         domains = [msgspec.structs.replace(self.domains[0], labels=[]), *self.domains[1:]]
-        return replace(self, systems=systems, classes=[], thresholds=[], domains=domains)
+        return replace(
+            self, systems=systems, classes=[], thresholds=[], domains=domains, examples=None
+        )
+
+    def _head_parts(self) -> dict[Part, tuple[Tensor, Tensor | None]]:
+        """Each part's weights, (its outputs, every network's embedding), and its bias."""
+        name, first = next(iter(self.backbones.items()))
+        own_weights, own_bias = first.output.weight.detach().cpu(), first.output.bias.detach().cpu()
+        stages = [system.stages[-1] for system in self.systems]
+        if self.head_kind == "linear":
+            stages = [replace(stages[0], bias=own_bias[: len(self.classes)])]
+        weights = torch.cat([self.widened(stage.weights, stage.networks) for stage in stages])
+        parts: dict[Part, tuple[Tensor, Tensor | None]] = {"classes": (weights, stages[0].bias)}
+        if self.detectors:
+            names: tuple[Part, Part] = "detectors", "recency"
+            for part, weight, bias in zip(names, self.detectors.weights, self.detectors.biases, strict=True):
+                wide = self.widened(torch.from_numpy(weight), self.detector_networks)
+                parts[part] = wide, torch.from_numpy(bias)
+        if self.origin == "base" and self.head_kind != "linear":
+            parts["audioset"] = self.widened(own_weights, [name]), own_bias
+        if self.gate is not None:
+            parts["gate"] = self.gate, None
+        return parts
 
     @property
     def head(self) -> Head:
-        if self.head_kind == "prototypes":
-            return Head(self.classes, self.thresholds, len(self.systems))
-        first = self.backbones[self.system.networks[0]]
-        bias = first.output.bias[: len(self.classes)].tolist()
-        return Head(self.classes, self.thresholds, 1, first.dimensions.multi_label, bias)
+        parts, is_linear = self._head_parts(), self.head_kind == "linear"
+        knows_audioset = is_linear and set(HOUSEHOLD_ALERTS) < set(self.classes)
+        return Head(
+            self.classes,
+            self.thresholds,
+            {part: len(weights) for part, (weights, _) in parts.items()},
+            {part: bias.tolist() for part, (_, bias) in parts.items() if bias is not None},
+            "classes" if is_linear else "audioset" if "audioset" in parts else None,
+            is_linear and self.backbones[self.system.networks[0]].dimensions.multi_label,
+            self.head_kind == "logistic",
+            list(HOUSEHOLD_ALERTS) if knows_audioset and self.origin != "checkpoint" else None,
+        )
 
     def widened(self, matrix: Tensor, networks: Sequence[str]) -> Tensor:
         """A matrix over some networks' embeddings, with zeros for those of the others."""
@@ -190,19 +258,23 @@ class Run:
         )
 
     def stored_embeddings(self) -> list[Tensor]:
-        """Each system's: (windows, every network's embedding)."""
-        return [self.widened(s.embeddings.values, s.networks) for s in self.systems if s.embeddings]
+        """All that it has: (windows, every network's embedding) each."""
+        stored = [self.widened(s.embeddings.values, s.networks) for s in self.systems if s.embeddings]
+        return stored + [
+            self.widened(torch.from_numpy(each.embeddings).float(), self.detector_networks)
+            for each in (self.examples, self.negatives)
+            if each
+        ]
 
     def head_weights(self) -> list[Tensor]:
-        """A matrix for each of the head's parts: (its outputs, every network's embedding)."""
-        stages = [system.stages[-1] for system in self.systems[: self.head.ensemble_size]]
-        classes = torch.cat([self.widened(stage.weights, stage.networks) for stage in stages])
-        weights = {"classes": classes, "gate": self.gate}
-        return [weights[part] for part in self.head.parts]
+        return [weights for weights, _ in self._head_parts().values()]
 
     def fingerprint(self) -> str:
         """The head is fitted last, on all the networks, so any change shows in it."""
-        return hashlib.sha256(torch.cat(self.head_weights()).numpy().tobytes()).hexdigest()
+        content = torch.cat(self.head_weights()).numpy().tobytes()
+        if self.gate is None:  # thresholds alone may have changed
+            content += np.array(self.thresholds).tobytes()
+        return hashlib.sha256(content).hexdigest()
 
 
 class FloatScorer:
@@ -217,11 +289,11 @@ class FloatScorer:
         x = torch.from_numpy(window)[None].to(device())
         return [network(x)[0].cpu().numpy() for network in self._networks]
 
-    def logits(self, concatenated: Floats) -> Floats:
-        return (torch.from_numpy(concatenated) @ self._matrix.T).numpy()
+    def logits(self, embeddings: Sequence[Floats]) -> Floats:
+        return self.head.logits(embeddings, lambda z: (torch.from_numpy(z) @ self._matrix.T).numpy())
 
     def predict(self, embeddings: Sequence[Floats]) -> Prediction:
-        return self.head.predict(embeddings, self.logits)
+        return self.head.predict(self.logits(embeddings))
 
     def score(self, window: Floats) -> Prediction:
         return self.predict(self.embed(window))

@@ -8,6 +8,8 @@ from typing import Any
 
 import msgspec
 import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
 import torch
 from torch import Tensor
 
@@ -15,19 +17,22 @@ from foil_edge.errors import FoilError
 from foil_edge.storage.files import File, checked
 from foil_edge.storage.formats import Format, Versioned
 from foil_edge.storage.writing import Writer, writing
+from foil_edge.training.data.other_sounds import OtherSounds
+from foil_edge.training.head.examples import Examples
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.models.backbone import Dimensions, frozen
 from foil_edge.training.models.registry import build
 from foil_edge.training.replay.sketches import Sketches
-from foil_edge.training.run import Domain, ExpertNetwork, HeadKind, Origin, Run, Stage, System
+from foil_edge.training.run import Domain, ExpertNetwork, HeadKind, Origin, Run, Stage, StoredDetectors, System
 from foil_edge.training.settings import Settings
-from foil_edge.training.tensor_io import from_bytes, to_bytes
+from foil_edge.training.tensor_io import as_tensors, to_bytes
 
 
 class StoredNetwork(msgspec.Struct, frozen=True):
     expert: str
     dimensions: Dimensions = msgspec.field(name="shape")
     file: File
+    quantization: File | None = None
 
 
 class StoredStage(msgspec.Struct, frozen=True):
@@ -49,8 +54,18 @@ class RunManifest(Versioned, kw_only=True):
     domains: list[Domain]
     networks: dict[str, StoredNetwork]
     systems: dict[str, StoredSystem]
-    memory: File  # embeddings, sketches, prototypes and the gate
+    memory: File  # embeddings, sketches and prototypes
+    started_from: str | None = None
+    arrays: dict[str, File] = msgspec.field(default_factory=dict)  # by the names in `_ARRAYS`
     fingerprints: list[str] = msgspec.field(default_factory=list)  # the last is the run's own
+
+
+_ARRAYS: dict[str, Any] = {
+    "detectors": StoredDetectors,
+    "examples": Examples,
+    "negatives": Examples,
+    "other_sounds": OtherSounds,
+}
 
 
 def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:
@@ -88,10 +103,21 @@ def creating_run(folder: Path) -> Iterator[Writer]:
 def save_run(run: Run, writer: Writer) -> Run:
     """Return the run as it is stored, with its fingerprint noted."""
     run = replace(run, fingerprints=list(dict.fromkeys([*run.fingerprints, run.fingerprint()])))
-    memory = {"labels": run.system.embeddings.labels, "gate": run.gate}
+
+    def add_arrays(stem: str, arrays: dict[str, NDArray[Any]]) -> File:
+        # safetensors takes an array's memory as it lies.
+        laid_out = {name: array.copy("C") for name, array in arrays.items()}
+        return writer.add(stem, "safetensors", safetensors.numpy.save(laid_out))
+
+    memory = {"labels": run.system.embeddings.labels}
+    if run.gate is not None:
+        memory["gate"] = run.gate
     for system in run.systems:
         memory[f"rows/{system.name}"] = system.embeddings.values
-        memory |= {f"prototypes/{system.name}/{s.domain}": s.weights for s in system.stages}
+        for stage in system.stages:
+            memory[f"prototypes/{system.name}/{stage.domain}"] = stage.weights
+            if stage.bias is not None:
+                memory[f"bias/{system.name}/{stage.domain}"] = stage.bias
     for domain, sketches in run.sketches.items():
         memory |= {f"sketch_{k}/{domain}": torch.as_tensor(v) for k, v in vars(sketches).items()}
     networks = {
@@ -99,6 +125,7 @@ def save_run(run: Run, writer: Writer) -> Run:
             each.expert,
             each.network.dimensions,
             writer.add(name, "safetensors", to_bytes(each.network.state_dict())),
+            add_arrays(f"{name}-int8", each.quantization) if each.quantization else None,
         )
         for name, each in run.networks.items()
     }
@@ -119,23 +146,35 @@ def save_run(run: Run, writer: Writer) -> Run:
         systems=systems,
         memory=writer.add("memory", "safetensors", to_bytes(memory)),
         fingerprints=run.fingerprints,
+        started_from=run.started_from,
+        arrays={n: add_arrays(n, vars(each)) for n in _ARRAYS if (each := getattr(run, n))},
     )
     writer.publish(manifest)
     return run
 
 
 def _decode(folder: Path, file: File) -> dict[str, Tensor]:
+    return as_tensors(_arrays(folder, file))
+
+
+def _arrays(folder: Path, file: File) -> dict[str, NDArray[Any]]:
     try:
-        return from_bytes(checked(folder, file).read_bytes())
+        return safetensors.numpy.load(checked(folder, file).read_bytes())
     except safetensors.SafetensorError as error:
         raise FoilError(f"{folder} is damaged: {file.name}: {error}") from None
+
+
+def load_other_sounds(folder: Path) -> OtherSounds | None:
+    file = RUN_FORMAT.read(folder).arrays.get("other_sounds")
+    return OtherSounds(**_arrays(folder, file)) if file else None
 
 
 def _load_network(folder: Path, stored: StoredNetwork) -> ExpertNetwork:
     with torch.device("meta"):
         network = build(stored.dimensions)
     network.load_state_dict(_decode(folder, stored.file), assign=True)
-    return ExpertNetwork(stored.expert, frozen(network))
+    quantization = _arrays(folder, stored.quantization) if stored.quantization else None
+    return ExpertNetwork(stored.expert, frozen(network), quantization)
 
 
 def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
@@ -147,7 +186,7 @@ def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
 
 def _load_system(memory: dict[str, Tensor], name: str, stored: StoredSystem) -> System:
     stages = [
-        Stage(stage.domain, stage.networks, memory[f"prototypes/{name}/{stage.domain}"], stage.head)
+        Stage(stage.domain, stage.networks, memory[f"prototypes/{name}/{stage.domain}"], stage.head, memory.get(f"bias/{name}/{stage.domain}"))
         for stage in stored.stages
     ]
     embeddings = Embeddings(memory[f"rows/{name}"], memory["labels"])
@@ -167,15 +206,17 @@ def load_run(folder: Path) -> Run:
             manifest.domains,
             {name: _load_network(folder, stored) for name, stored in manifest.networks.items()},
             {name: _load_sketches(memory, name) for name in sketched},
-            memory["gate"],
+            memory.get("gate"),
             manifest.thresholds,
             manifest.fingerprints,
+            manifest.started_from,
+            **{n: _ARRAYS[n](**_arrays(folder, file)) for n, file in manifest.arrays.items()},
         )
         if manifest.version == 1:  # its gate was over the first system's networks alone
-            run = replace(run, gate=run.widened(run.gate, run.system.networks))
+            run = replace(run, gate=run.widened(memory["gate"], run.system.networks))
             return replace(run, fingerprints=[run.fingerprint()])
         return run
-    except (KeyError, RuntimeError) as error:
+    except (KeyError, RuntimeError, TypeError) as error:
         raise FoilError(
             f"{folder} is damaged: its manifest and its files disagree: {error}"
         ) from None

@@ -59,10 +59,12 @@ class Method(Struct, frozen=True, forbid_unknown_fields=True):
     replay: Literal["none", "class", "sketch"] = "class"
     auxiliary: Literal["none", "crnn", "fdy"] = "crnn"
     features: Literal["none", "mlp", "mean"] = "mlp"
+    frozen: bool = False  # no domain after the first adds an expert
 
 
 SYSTEMS = {
     "sketch": Method(replay="sketch"),
+    "frozen": Method("none", "none", "none", frozen=True),
     "foil": Method(),
     "foil-fdy": Method(auxiliary="fdy"),
     "foil-finetune": Method(auxiliary="none"),
@@ -76,6 +78,7 @@ SYSTEMS = {
 ENSEMBLE = ("foil", "foil-fdy", "foil-finetune", "foil-noreplay")
 RECIPES = {name: (name,) for name in SYSTEMS} | {"ensemble": ENSEMBLE}
 DEFAULT_PRESET, DEFAULT_RECIPE = "small", "sketch"
+FROZEN_RECIPE = "frozen"
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -104,6 +107,11 @@ class Choices(Struct, frozen=True, forbid_unknown_fields=True):
     augmentation: Strength | None = None
     sizes: dict[str, Any] = {}
     method: dict[str, Any] = {}
+
+    @property
+    def has_method(self) -> bool:
+        """Whether the user has said anything of how networks are trained."""
+        return bool(self.preset or self.recipe or self.sizes or self.method or self.augmentation)
 
 
 def read_choices(path: Path | None, **flags: Any) -> Choices:
@@ -136,7 +144,7 @@ def resolve(choices: Choices, earlier: Settings | None = None) -> Settings:
         systems, augmentation = earlier.systems, earlier.augmentation
     else:
         systems = {name: SYSTEMS[name] for name in RECIPES[recipe]}
-        augmentation = "strong" if recipe == DEFAULT_RECIPE else "light"
+        augmentation = "strong" if recipe in (DEFAULT_RECIPE, FROZEN_RECIPE) else "light"
     window_s = earlier.window_s if earlier else DEFAULT_WINDOW_S
     if choices.window is not None:
         check_window(window_s := choices.window, build(Dimensions("cnn14", 1, 1)).stride_s)

@@ -1,6 +1,10 @@
 """Named tensors as safetensors bytes."""
 
+from typing import Any
+
+import safetensors.numpy
 import safetensors.torch
+from numpy.typing import NDArray
 import torch
 from torch import Tensor
 
@@ -17,6 +21,10 @@ def to_bytes(tensors: dict[str, Tensor]) -> bytes:
     return safetensors.torch.save({name: stored(tensor) for name, tensor in tensors.items()})
 
 
-def from_bytes(content: bytes) -> dict[str, Tensor]:
-    tensors = safetensors.torch.load(content)
+def as_tensors(arrays: dict[str, NDArray[Any]]) -> dict[str, Tensor]:
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
     return {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
+
+
+def from_bytes(content: bytes) -> dict[str, Tensor]:
+    return as_tensors(safetensors.numpy.load(content))

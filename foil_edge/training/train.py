@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from foil_edge.data.entries import MAX_DOMAINS
 from foil_edge.data.labels import match_name
 from foil_edge.data.summary import describe_classes
 from foil_edge.errors import FoilError
+from foil_edge.starter import STARTER_RUN
+from foil_edge.training.head.detection import Embedder, float_embedder
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.data.loading import (
     LEAST_SOURCES,
@@ -42,7 +45,10 @@ def _open(folder: Path, start_from: Path | None, choices: Choices) -> Run:
         return Run.empty(resolve(choices))
     run = load_run(source)
     settings = resolve(choices, run.settings)
-    if settings.window_s != run.window_s:
+    is_bare_base = run.method.frozen and run.head_kind == "linear" and not run.examples
+    if source == start_from and not run.started_from:
+        run = replace(run, started_from="starter" if source == STARTER_RUN else source.resolve().name)
+    if settings.window_s != run.window_s and not is_bare_base:
         raise FoilError(f"The run's window is {run.window_s:g} s, and it cannot change.")
     if settings.systems != run.settings.systems and run.head_kind != "linear":
         raise FoilError(f"The run's recipe is {run.settings.recipe}, and its method cannot change.")
@@ -79,7 +85,8 @@ def _as_pretrained(run: Run, clips: Sequence[Clip]) -> Run:
         return run
     if not run.head.multi_label and any(match_name(label, run.classes) for label in labels):
         return run
-    say("The checkpoint serves as a pretrained expert: your classes take the place of its own.")
+    if run.origin != "base":
+        say("The checkpoint serves as a pretrained expert: your classes take the place of its own.")
     return run.without_classes()
 
 
@@ -89,7 +96,7 @@ def _checkpoints(writer: Writer, run: Run, clips: Sequence[Clip], validation: li
     return writer.scratch / hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:16]
 
 
-def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | None = None) -> Run:
+def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | None = None, embedder: Embedder = float_embedder) -> Run:
     """The run is saved after each domain."""
     with process_group(), ExitStack() as stack:
         writer: Writer | None = None  # only the first process has one
@@ -120,7 +127,7 @@ def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | N
                 [] if dataset.has_test_split else validation_split(clips, run.settings.seed)
             )
             checkpoints = _checkpoints(writer, run, clips, validation) if writer else None
-            run = add_domain(run, NewDomain(name, cache, known, validation, checkpoints))
+            run = add_domain(run, NewDomain(name, cache, known, validation, checkpoints), embedder)
             if writer:
                 run = save_run(run, writer)
             if score := run.domains[-1].held_out_accuracy:

@@ -1,5 +1,7 @@
 """How much of each domain is sketched and replayed, and from which network."""
 
+import copy
+
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -8,7 +10,9 @@ from foil_edge.console import progress
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.device import seeded
 from foil_edge.training.distributed import all_gather, rank, world_size
-from foil_edge.training.models.backbone import Backbone
+from foil_edge.training.models.backbone import Backbone, frozen
+from torch import Tensor, nn
+from torch.nn import functional as F
 from foil_edge.training.replay.inversion import invert_classes
 from foil_edge.training.replay.sketches import Sketches, invert_sketches, sketch
 from foil_edge.training.run import Domain, Run
@@ -42,12 +46,28 @@ def _replayable(run: Run) -> list[Domain]:
     return [d for d in run.domains if sketches_of(run, d.name) or d.class_labels]
 
 
+class _Logistic(nn.Linear):
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return super().forward(F.normalize(embeddings))
+
+
+def _inverted_network(run: Run, domain: Domain) -> Backbone:
+    """A frozen network's own output layer does not know the user's classes, but the head does."""
+    network, stage = run.primary(domain.name), run.system.stages[-1]
+    if stage.head != "logistic":
+        return network
+    network = copy.deepcopy(network)
+    network.output = _Logistic(network.embedding_size, len(stage.weights))
+    network.output.load_state_dict({"weight": stage.weights, "bias": stage.bias})
+    return frozen(network)
+
+
 def replay_domain(
     run: Run, domain: Domain, count: int, frames: int, at_hand: MelCache | None = None
 ) -> MelCache:
     """From a network of the domain's own expert. Example `i` is of sketch `i`, counting round."""
     seed, steps = run.settings.seed, run.settings.sizes.replay_steps
-    network, sketches = run.primary(domain.name), sketches_of(run, domain.name)
+    network, sketches = _inverted_network(run, domain), sketches_of(run, domain.name)
     if sketches:
         sketches = sketches[torch.arange(count) % len(sketches.labels)]
         labels, frames = sketches.labels, sketches.frames

@@ -1,0 +1,143 @@
+"""A run's detectors: which examples they learn from, and keeping those as networks are added."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from foil_edge.audio.frontend import Floats
+from foil_edge.runtime.head import concatenate
+from foil_edge.starter import STARTER_RUN
+from foil_edge.training.data.augment import Augmenter
+from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.data.sampler import batched, sample_windows
+from foil_edge.training.device import seeded
+from foil_edge.training.head.detector import fit_detectors
+from foil_edge.training.head.embeddings import Embeddings
+from foil_edge.training.head.examples import (
+    NOTHING,
+    Embed,
+    Examples,
+    domain_examples,
+    replay_negatives,
+)
+from foil_edge.training.head.feature_generation import completed
+from foil_edge.training.models.backbone import embed_batch
+from foil_edge.training.replay.schedule import is_wide, replay_sample
+from foil_edge.training.run import ExpertNetwork, FloatScorer, Run, StoredDetectors
+from foil_edge.training.run_io import load_other_sounds
+
+# Gives the function that embeds batches of windows of so many frames with one network.
+Embedder = Callable[[ExpertNetwork, int], Embed]
+
+FULL_EFFORT_ROWS = 1500  # a preset that stores fewer embeddings also makes fewer mixtures
+WIDE_EFFORT = 0.02  # for an imported network of the paper's size, which may have only a processor
+MOST_GENERATION_EXAMPLES = 3000
+BACKGROUND_WINDOWS, BACKGROUND_MARGIN = 300, 0.05
+
+
+def float_embedder(expert: ExpertNetwork, frames: int) -> Embed:
+    return lambda windows: embed_batch(expert.network, torch.from_numpy(windows)).numpy()
+
+
+def other_sounds(run: Run) -> MelCache:
+    """The run's own, which it has from its base, or else the starter's."""
+    stored = run.other_sounds or load_other_sounds(STARTER_RUN)
+    is_usable = stored and stored.levels.shape[2] == run.front_end.bands
+    return stored.cache(run.front_end) if stored and is_usable else MelCache(run.front_end)
+
+
+class ExampleMaker:
+    """Embeds mixtures with the networks that the run has now."""
+
+    def __init__(self, run: Run, embedder: Embedder = float_embedder) -> None:
+        self._run, self._others = run, other_sounds(run)
+        self._embeds = [embedder(run.networks[n], run.window_frames) for n in run.system.networks]
+        self._effort = min(1.0, run.settings.sizes.rows / FULL_EFFORT_ROWS)
+        if all(expert.quantization for expert in run.networks.values()):
+            self._effort = min(1.0, 2.5 * self._effort)  # INT8 is quick enough for all
+        elif run.head_kind == "linear" and is_wide(run):
+            self._effort = WIDE_EFFORT
+
+    def _embed(self, windows: Floats) -> Floats:
+        return concatenate([embed(windows) for embed in self._embeds])
+
+    def negatives(self) -> Examples:
+        run, rng = self._run, seeded(self._run.settings.seed, "negatives")
+        return replay_negatives(self._others, run.window_frames, self._embed, rng, self._effort)
+
+    def of(self, domain: str, clips: MelCache, validation: Sequence[int] = ()) -> Examples:
+        frames, rng = self._run.window_frames, seeded(self._run.settings.seed, domain, "mixtures")
+        return domain_examples(
+            clips, validation, self._others, frames, self._embed, rng, self._effort
+        )
+
+
+def _earlier_examples(run: Run) -> Examples | None:
+    """A run of format 1 has no mixtures, so its plain embeddings stand in for them."""
+    stored = run.system.embeddings
+    if run.examples or not stored.sounds:
+        return run.examples
+    nothing = np.full((len(stored), 2), NOTHING, np.int16)
+    labels = np.stack([stored.labels.numpy().astype(np.int16), nothing[:, 0]], 1)
+    ages_s, validation = np.zeros(nothing.shape, np.float16), np.zeros(len(stored), bool)
+    return Examples(stored.values.half().numpy(), labels, ages_s, nothing, validation)
+
+
+def _as_embeddings(examples: Examples) -> Embeddings:
+    values, labels = torch.from_numpy(examples.embeddings), torch.from_numpy(examples.labels[:, 0])
+    return Embeddings(values.float(), labels.long())
+
+
+def _completed(old: Examples, known: Examples, before: Run, run: Run) -> Examples:
+    """With generated features for the networks that `run` has added."""
+    added = run.system.networks[len(before.system.networks) :]
+    sizes = [run.backbones[name].embedding_size for name in added]
+    picks = seeded(run.settings.seed, "generation").permutation(len(known))
+    pairs = _as_embeddings(known.subset(picks[:MOST_GENERATION_EXAMPLES]))
+    values = completed(_as_embeddings(old), pairs, sizes, "mlp", run.settings.sizes).values
+    return replace(old, embeddings=values.half().numpy())
+
+
+def with_examples(
+    before: Run,
+    run: Run,
+    clips: dict[str, MelCache],
+    validation: Sequence[int] = (),
+    embedder: Embedder = float_embedder,
+) -> Run:
+    """`run` is `before` with a new domain. `validation` indexes the last of `clips`, by domain."""
+    maker, old = ExampleMaker(run, embedder), _earlier_examples(before)
+    is_unchanged = before.system.networks == run.system.networks
+    negatives = before.negatives if before.negatives and is_unchanged else maker.negatives()
+    *replayed, (domain, newest) = clips.items()
+    if old is None and before.classes:  # a checkpoint came with no clips
+        replayed += replay_sample(before).items()
+    parts = [*(maker.of(*each) for each in replayed), maker.of(domain, newest, validation)]
+    if old and not is_unchanged:
+        old = _completed(old, Examples.concatenate([*parts, negatives]), before, run)
+    examples = Examples.concatenate([old, *parts] if old else parts)
+    return replace(run, examples=examples, negatives=negatives)
+
+
+def with_detectors(run: Run) -> Run:
+    """Fitted to the run's examples and negatives."""
+    assert run.examples and run.negatives
+    examples = Examples.concatenate([run.examples, run.negatives])
+    *layers, found, false = fit_detectors(examples, len(run.classes), run.window_s)
+    weights, biases = zip(*layers, strict=True)
+    detectors = StoredDetectors(*(np.array(x, np.float32) for x in (weights, biases, found, false)))
+    return replace(run, detectors=detectors, gate=None, thresholds=[0.5] * len(run.classes))
+
+
+def with_thresholds_over(run: Run, background: MelCache) -> Run:
+    """A multi-label network's outputs are its detectors. None may fire on the user's background."""
+    scorer, rng = FloatScorer(run), seeded(run.settings.seed, "background")
+    count = min(BACKGROUND_WINDOWS, 4 * int(background.windows_in(run.window_frames).sum()))
+    augmenter, peaks = Augmenter(run.front_end, "light"), []
+    for windows, _ in batched(sample_windows(background, count, run.window_frames, augmenter, rng)):
+        embeddings = [float_embedder(each, 0)(windows) for each in run.networks.values()]
+        peaks.append(scorer.predict(embeddings).probabilities.max(0))
+    wanted = np.minimum(np.max(peaks, 0) + BACKGROUND_MARGIN, 1)
+    return replace(run, thresholds=np.maximum(run.thresholds, wanted).round(3).tolist())
