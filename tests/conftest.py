@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import foil
+from support import foil, public_data
 
 from foil_edge.demo import write_demo
 
@@ -44,6 +44,15 @@ def tiny_model(built, tiny_run):
     if not (built / "model" / "model.json").exists():
         foil("export", "--int8", "--run", tiny_run, "--model", built / "model")
     return built / "model"
+
+
+@pytest.fixture(scope="session")
+def base_home(built):
+    """A FOIL_HOME with the real mn04 in it. It takes minutes, so only slow tests use it."""
+    if not (built / "home" / "base.txt").exists():
+        environment = os.environ | {"FOIL_HOME": str(built / "home"), "OMP_NUM_THREADS": "2"}
+        foil("pull", "--file", public_data("pretrained/mn04_as.pt"), env=environment)
+    return built / "home"
 
 
 @pytest.fixture(scope="session")

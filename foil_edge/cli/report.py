@@ -18,7 +18,12 @@ from foil_edge.console import show
     default="foil-report.html",
     help="The page to write.",
 )
-def command(data: Path | None, run: Path, model: Path | None, out: Path) -> None:
+@click.option(
+    "--events",
+    type=options.EXISTING_FILE,
+    help="DATA is one long recording, and this is the table of its events.",
+)
+def command(data: Path | None, run: Path, model: Path | None, out: Path, events: Path | None) -> None:
     """Write one HTML page about a run and its model, scored on DATA's test clips if given."""
     from foil_edge.data.layouts import read_dataset
     from foil_edge.report.page import write_report
@@ -27,6 +32,10 @@ def command(data: Path | None, run: Path, model: Path | None, out: Path) -> None
 
     if not model and MODEL_FORMAT.holds(options.DEFAULT_MODEL):
         model = options.DEFAULT_MODEL
+    if events and not data:
+        raise click.UsageError("--events needs DATA: the recording that it describes.")
+    dataset = read_dataset(data) if data and not events else None
+    recording = (data, events) if data and events else None
     loaded = Model(folders.model_folder(model)) if model else None
-    write_report(folders.or_base(run, "run"), loaded, read_dataset(data) if data else None, out)
+    write_report(folders.or_base(run, "run"), loaded, dataset, out, recording)
     show(f"Wrote {out}.")

@@ -11,7 +11,8 @@ import jinja2
 from foil_edge.console import say
 from foil_edge.data.dataset import Dataset
 from foil_edge.errors import FoilError
-from foil_edge.report.pictures import pictures
+from foil_edge.report.pictures import curve_picture, pictures
+from foil_edge.runtime.event_evaluation import score_recording
 from foil_edge.report.scores import score
 from foil_edge.runtime.evaluation import mean_accuracy
 from foil_edge.runtime.latency import profile
@@ -61,7 +62,8 @@ def _name(folder: Path) -> str:
     return click.format_filename(folder.resolve().name)
 
 
-def write_report(folder: Path, model: Model | None, dataset: Dataset | None, out: Path) -> None:
+def write_report(folder: Path, model: Model | None, dataset: Dataset | None, out: Path, recording: tuple[Path, Path] | None = None) -> None:
+    """`recording` is a long one, and the table of its events."""
     _check_destination(out)
     run, absence = load_run(folder), "There is no model"
     if model and model.manifest.run_fingerprint != run.fingerprint():
@@ -69,6 +71,9 @@ def write_report(folder: Path, model: Model | None, dataset: Dataset | None, out
         model = None
     if not model:
         say(f"{absence}.")
+    if recording and not model:
+        raise FoilError("Events are scored as `listen` would report them, which needs the model.")
+    events = score_recording(model, *recording) if model and recording else None
     scores = score(run, model, dataset, out.parent) if dataset else None
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("foil_edge", "report"),
@@ -85,6 +90,8 @@ def write_report(folder: Path, model: Model | None, dataset: Dataset | None, out
         model_name=model and _name(model.folder),
         absence=absence,
         scores=scores,
+        events=events,
+        curve=events and curve_picture(events.curve),
         mean_accuracy=mean_accuracy,
         confusion=_confusion,
         replay=pictures(run),

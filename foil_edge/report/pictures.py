@@ -1,10 +1,13 @@
-"""Replayed log-mels as images. Their names are the page's to write, so they stay text."""
+"""Replayed log-mels and the curve of events, as images. Names are the page's to write, so they stay text."""
 
 import base64
 import io
 from dataclasses import dataclass, replace
 
 import numpy as np
+from matplotlib.figure import Figure
+from collections.abc import Sequence
+from foil_edge.runtime.event_evaluation import OperatingPoint
 from matplotlib.image import imsave
 
 from foil_edge.audio.frontend import Floats
@@ -23,11 +26,29 @@ class Picture:
     address: str  # a data: URL
 
 
+def _data_url(png: io.BytesIO) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+
+
+def curve_picture(curve: Sequence[OperatingPoint]) -> str:
+    figure, png = Figure(figsize=(6, 3.6), layout="constrained"), io.BytesIO()
+    axes = figure.subplots()
+    points = [(point.false_events_per_hour, point.recall or 0) for point in curve]
+    axes.plot(*zip(*points, strict=True), "o-", clip_on=False)
+    for at, point in dict(zip(points, curve, strict=True)).items():
+        axes.annotate(f"{point.sensitivity:g}", at, xytext=(4, -12), textcoords="offset points")
+    axes.set_xscale("symlog", linthresh=10)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set(xlabel="False events an hour", ylabel="Sounds found, %", xlim=(0, None), ylim=(0, 100))
+    figure.savefig(png, format="png", dpi=120)
+    return _data_url(png)
+
+
 def _address(log_mel: Floats) -> str:
     png, peak = io.BytesIO(), float(log_mel.max())
     floor = max(float(log_mel.min()), peak - RANGE_DB)
     imsave(png, log_mel.T, floor, peak, "magma", "png", "lower")
-    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    return _data_url(png)
 
 
 def pictures(run: Run) -> dict[str, list[Picture]]:

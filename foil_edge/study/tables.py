@@ -7,7 +7,9 @@ from statistics import fmean, stdev
 
 from foil_edge.runtime.evaluation import mean_accuracy
 from foil_edge.study.trial import (
+    AT_ONCE,
     BASELINE,
+    JOINT_FROZEN,
     FOIL_STRONG,
     JOINT,
     JOINT_STRONG,
@@ -15,10 +17,11 @@ from foil_edge.study.trial import (
     Stages,
     Trial,
 )
-from foil_edge.training.settings import DEFAULT_RECIPE
+from foil_edge.training.settings import DEFAULT_RECIPE, FROZEN_RECIPE
 
 SYSTEM_TITLES = {
-    DEFAULT_RECIPE: "Sketch (the default)",
+    FROZEN_RECIPE: "Frozen (the default with a base)",
+    DEFAULT_RECIPE: "Sketch (the default without)",
     FOIL_STRONG: "FoIL, strong augmentation",
     "foil": "FoIL",
     "foil-fdy": "FoIL-FDY",
@@ -31,6 +34,7 @@ BASELINE_TITLES = {
     BASELINE: "Batch norms for each domain",
     JOINT: "All at once, light augmentation",
     JOINT_STRONG: "All at once, strong augmentation",
+    JOINT_FROZEN: "All at once, frozen",
 }
 ABLATION_TITLES = {"none": "None", "r": "R", "foil-noreplay": "M", "foil": "RM", "rf": "RF"}
 
@@ -97,7 +101,7 @@ def write_tables(trials: Sequence[Trial], learned: Sequence[str]) -> str:
     every_stage = [
         [shown, _text(domain), *by_domain(name, at)]
         for name, shown in (ABLATION_TITLES | SYSTEM_TITLES | BASELINE_TITLES).items()
-        if name in results and name not in (JOINT, JOINT_STRONG)
+        if name in results and name not in AT_ONCE
         for at, domain in enumerate(learned)
     ]
     similarity = [

@@ -17,20 +17,25 @@ from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.head.feature_generation import completed
 from foil_edge.training.incremental import NewDomain, add_domain, embeddings_of
+from foil_edge_export.frozen_base import int8_embedder
 from foil_edge.training.run import Run, System
-from foil_edge.training.settings import DEFAULT_RECIPE, ENSEMBLE, SYSTEMS, Choices, resolve
+from foil_edge.training.settings import DEFAULT_RECIPE, ENSEMBLE, FROZEN_RECIPE, SYSTEMS, Choices, Settings, resolve
 
 PUBLISHED = (*ENSEMBLE, "none", "r", "rf")  # M is FoIL-NoReplay, and RM is FoIL
 SEQUENTIAL, BASELINE, JOINT, JOINT_STRONG = "sequential", "baseline", "joint", "joint-strong"
-FOIL_STRONG = "foil-strong"
+FOIL_STRONG, JOINT_FROZEN = "foil-strong", "joint-frozen"
 # These share no network with any other. Each has a recipe, and perhaps another augmentation.
 APART = {
     DEFAULT_RECIPE: {"recipe": DEFAULT_RECIPE},
     FOIL_STRONG: {"recipe": "foil", "augmentation": "strong"},
     JOINT: {"recipe": "foil"},
     JOINT_STRONG: {"recipe": DEFAULT_RECIPE},
+    FROZEN_RECIPE: {"recipe": FROZEN_RECIPE},
+    JOINT_FROZEN: {"recipe": FROZEN_RECIPE},
 }
+AT_ONCE = (JOINT, JOINT_STRONG, JOINT_FROZEN)
 EVERYTHING = (*PUBLISHED, "ensemble", SEQUENTIAL, BASELINE, *APART)
+FROM_SCRATCH = tuple(name for name in EVERYTHING if name not in (FROZEN_RECIPE, JOINT_FROZEN))
 
 Stages = list[dict[str, Accuracy]]  # after each domain, the accuracy on every domain
 
@@ -46,12 +51,19 @@ class StudyData:
     domains: list[NewDomain]
     everything: MelCache
     tests: ScoringSet
+    start: Run | None  # a pretrained first expert
+
+    def settings(self, choices: Choices) -> Settings:
+        return resolve(choices, self.start.settings if self.start else None)
+
+    def first_run(self, settings: Settings) -> Run:
+        return self.start.with_settings(settings) if self.start else Run.empty(settings)
 
 
 def _learn(run: Run, domains: list[NewDomain]) -> Run:
     for domain in domains:
         say(f"Seed {run.settings.seed}, {run.settings.recipe}: learning {domain.name}.")
-        run = add_domain(run, domain)
+        run = add_domain(run, domain, int8_embedder)
     return run
 
 
@@ -93,13 +105,13 @@ def _published(choices: Choices, data: StudyData, wanted: Collection[str], trial
     needs = {"ensemble": ENSEMBLE, SEQUENTIAL: ("foil-noreplay",), BASELINE: ("foil",)}
     names = [name for name in PUBLISHED if any(name in needs.get(each, (each,)) for each in wanted)]
     settings = replace(
-        resolve(replace(choices, recipe="foil")), systems={n: SYSTEMS[n] for n in names}
+        data.settings(replace(choices, recipe="foil")), systems={n: SYSTEMS[n] for n in names}
     )
-    run, tests = _learn(Run.empty(settings), data.domains), data.tests
+    run, tests = _learn(data.first_run(settings), data.domains), data.tests
     systems = {system.name: system for system in run.systems}
     for name in wanted:
         if name == SEQUENTIAL:
-            primaries = systems["foil-noreplay"].primaries.values()
+            primaries = [systems["foil-noreplay"].primaries[d.name] for d in data.domains]
             chances = [tests.by_output_layer(run.backbones[each]) for each in primaries]
         elif name == BASELINE:
             chances = _baseline(run, data)
@@ -119,11 +131,11 @@ def run_trial(choices: Choices, data: StudyData, wanted: Collection[str]) -> Tri
     if name not in APART:
         _published(choices, data, wanted, trial)
         return trial
-    settings, domains = resolve(replace(choices, **APART[name])), data.domains
-    if name in (JOINT, JOINT_STRONG):
+    settings, domains = data.settings(replace(choices, **APART[name])), data.domains
+    if name in AT_ONCE:
         # Given twice the steps, so that it is never the less trained.
         sizes = replace(settings.sizes, least_steps=settings.sizes.least_steps * 2)
         settings = replace(settings, sizes=sizes)
         domains = [NewDomain("all", data.everything, domains[-1].classes)]
-    trial.accuracy[name] = data.tests.accuracy_by_stage(_learn(Run.empty(settings), domains))
+    trial.accuracy[name] = data.tests.accuracy_by_stage(_learn(data.first_run(settings), domains))
     return trial

@@ -12,7 +12,7 @@ import torch
 from support import foil, foil_json, here, here_json
 
 from foil_edge.study.tables import forgetting
-from foil_edge.study.trial import EVERYTHING
+from foil_edge.study.trial import FROM_SCRATCH
 from foil_edge.training.device import device
 from foil_edge.training.head.feature_generation import by_class_mean, by_mlp
 from foil_edge.training.replay.inversion import invert_classes
@@ -98,7 +98,7 @@ def test_the_study_writes_its_tables_and_plot(table, tmp_path, hasty):
     flags = table, "--out", tmp_path, "--window", 0.64, "--seeds", 1, *hasty
     text = foil("study", *flags).stdout
     (trial,) = json.loads((tmp_path / "study.json").read_text())
-    assert set(trial["accuracy"]) == set(EVERYTHING)
+    assert set(trial["accuracy"]) == set(FROM_SCRATCH)
     assert [len(trial["accuracy"][name]) for name in ("foil", "baseline", "joint")] == [3, 3, 1]
     assert all(
         f"| {name} |" in text
