@@ -24,8 +24,8 @@ def _pooling(name: str, channels: int, size: int, stride: int) -> Kernel:
 
 
 class ConvNetLowering:
-    def __init__(self, network: ConvNet, stock: bool) -> None:
-        self._network, self._stock = network, stock
+    def __init__(self, network: ConvNet) -> None:
+        self._network = network
         self._kernels: dict[str, Any] = {}
 
     @property
@@ -64,7 +64,7 @@ class ConvNetLowering:
             case Conv():
                 x, padding = mode.context(x, *geometry(layer.conv))
                 kernel = self._once(name, folded, layer.conv, layer.norm, True)
-                if self._stock or x.shape[BAND] != 2 or kernel.weight.size < LEAST_WEIGHTS:
+                if graph.stock or x.shape[BAND] != 2 or kernel.weight.size < LEAST_WEIGHTS:
                     return graph.conv(x, kernel, padding)
                 kernels = self._once(f"{name}_split", lambda _: split_kernel(kernel))
                 return conv_two_bands(graph, x, name, kernels, padding)

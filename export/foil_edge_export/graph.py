@@ -68,6 +68,7 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
+    stock: bool = False  # every layer stays as a converter would leave it, to compare with
     per_channel: set[str] = field(default_factory=set)  # ranges that may scale each channel apart
 
     @property

@@ -13,13 +13,12 @@ class Lowering:
     """A network's graphs. They share kernels and ranges, so they are quantized alike."""
 
     def __init__(self, network: Backbone, stock: bool = False) -> None:
-        """`stock` leaves every layer as a converter would, to compare with."""
-        self._bands = network.front_end.bands
+        self._bands, self._stock = network.front_end.bands, stock
         self._layers: ConvNetLowering | MobileNetLowering
         if isinstance(network, ConvNet):
-            self._layers = ConvNetLowering(network, stock)
+            self._layers = ConvNetLowering(network)
         elif isinstance(network, MobileNet):
-            self._layers = MobileNetLowering(network, stock)
+            self._layers = MobileNetLowering(network)
         else:
             raise TypeError(f"Export has no lowering for the backbone {type(network).__name__}.")
 
@@ -29,11 +28,11 @@ class Lowering:
 
     def whole(self, frames: int, window_frames: int | None = None) -> Graph:
         """The graph over `frames`, pooled over all of them or over the last `window_frames`."""
-        graph = Graph()
+        graph = Graph(stock=self._stock)
         return self._lower(graph, WholeWindow(graph), frames, window_frames or frames)
 
     def step(self, hop_frames: int, window_frames: int) -> Graph:
-        graph = Graph()
+        graph = Graph(stock=self._stock)
         return self._lower(graph, Streaming(graph, hop_frames), hop_frames, window_frames)
 
     def _lower(self, graph: Graph, mode: WholeWindow, frames: int, window_frames: int) -> Graph:

@@ -26,21 +26,21 @@ from foil_edge_export.streaming import WholeWindow
 class MobileNetLowering:
     streams = True
 
-    def __init__(self, network: MobileNet, stock: bool) -> None:
-        self._network, self._stock = network, stock
+    def __init__(self, network: MobileNet) -> None:
+        self._network = network
 
     def embedding(self, graph: Graph, mode: WholeWindow, x: Value, window_frames: int) -> Value:
-        return _Builder(self._network, graph, mode, window_frames, self._stock).embedding(x)
+        return _Builder(self._network, graph, mode, window_frames).embedding(x)
 
 
 class _Builder:
     """Adds the layers to one graph. A tensor stays float or 8-bit until an op needs the other."""
 
     def __init__(
-        self, network: MobileNet, graph: Graph, mode: WholeWindow, window_frames: int, stock: bool
+        self, network: MobileNet, graph: Graph, mode: WholeWindow, window_frames: int
     ) -> None:
         self._network, self._graph, self._mode = network, graph, mode
-        self._window_steps, self._per_channel = window_frames, not stock
+        self._window_steps, self._per_channel = window_frames, not graph.stock
         self._means: dict[Value, Value] = {}
 
     def embedding(self, log_mel: Value) -> Value:

@@ -12,6 +12,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from foil_edge_export.graph import BAND, TIME, Graph, Op, Value
 from foil_edge_export.quantization import Quantization
+from foil_edge_export.widening import widened
 
 OPSET, IR_VERSION = 17, 8
 
@@ -113,7 +114,7 @@ def _port(name: str, value: Value) -> ValueInfoProto:
 
 
 def write_onnx(graph: Graph, quantization: Quantization) -> bytes:
-    writer = _Writer(graph, quantization)
+    writer = _Writer(*widened(graph, quantization))
     body = helper.make_graph(
         writer.nodes,
         "main",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from foil_edge_export.graph import BAND, TIME, Graph, Kernel, Op, Padding, Shape, Value
 from foil_edge_export.quantization import Quantization
+from foil_edge_export.widening import widened
 
 _TYPES = {
     "float32": schema.TensorType.FLOAT32,
@@ -149,7 +150,7 @@ class _Writer:
 
 def write_tflite(graph: Graph, quantization: Quantization | None) -> bytes:
     """Without a quantization, the graph is written in float."""
-    writer = _Writer(graph, quantization)
+    writer = _Writer(*widened(graph, quantization)) if quantization else _Writer(graph, None)
     numbers = [getattr(schema.BuiltinOperator, name) for name in writer.codes]
     codes = [
         schema.OperatorCodeT(number, version=_INT8_VERSIONS.get(name, 1), builtinCode=number)

@@ -19,15 +19,13 @@ from foil_edge.training.models.mobilenet import ConvNorm
 from foil_edge.training.models.registry import build
 from foil_edge_export import convnet
 from foil_edge_export.classifier import quantized_classifier
+from foil_edge_export.exporter import WRITERS
 from foil_edge_export.lowering import Lowering
-from foil_edge_export.onnx_writer import write_onnx
 from foil_edge_export.quantization import calibrate
 from foil_edge_export.random_weights import settled
 from foil_edge_export.reference import run_float
-from foil_edge_export.tflite_writer import write_tflite
 from foil_edge_export.tuning import needs_tuning, tune
 
-WRITERS = {"tflite": write_tflite, "onnx": write_onnx}
 STREAMING = {
     "cnn14": Dimensions("cnn14", 2, 3),
     "two-bands": Dimensions("cnn14", 3, 3),

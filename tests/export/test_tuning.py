@@ -1,5 +1,6 @@
 """The tuned quantization: its ranges, its rounding, and what a run stores of it."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -8,21 +9,22 @@ import torch
 from support import need
 
 from foil_edge.audio.frontend import EFFICIENTAT
-from foil_edge.runtime.backends import LiteRtSession, run_whole
+from foil_edge.runtime.backends import SESSION_OF_FORMAT, LiteRtSession, run_whole
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.models.backbone import Dimensions
 from foil_edge.training.models.mobilenet import ConvNorm
 from foil_edge.training.models.registry import build
 from foil_edge_calibration.sensitivity import Sensitivity
 from foil_edge_calibration.tuning_windows import tuning_windows
+from foil_edge_export.exporter import WRITERS
 from foil_edge_export.graph import Kernel, Padding
 from foil_edge_export.lowering import Lowering
-from foil_edge_export.onnx_writer import write_onnx
 from foil_edge_export.quantization import Quantization, calibrate
 from foil_edge_export.random_weights import settled
 from foil_edge_export.rounding import InputMoments
 from foil_edge_export.tflite_writer import write_tflite
 from foil_edge_export.tuning import tune
+from foil_edge_export.widening import widened
 
 FRAMES = 64
 
@@ -73,12 +75,27 @@ def test_tuning_beats_plain_calibration_on_other_windows(tmp_path, network, wind
     assert error(tuned) < 0.7 * error(calibrate(graph, windows[:-16], "")[0])
 
 
-@pytest.mark.parametrize("write", [write_tflite, write_onnx])
+@pytest.mark.parametrize("write", WRITERS.values())
 def test_a_stored_quantization_gives_the_same_files_at_any_window(tmp_path, network, tuned, write):
     np.savez(tmp_path / "stored.npz", **tuned.to_arrays())
     stored = Quantization.from_arrays(np.load(tmp_path / "stored.npz"))
     for graph in Lowering(network).whole(400), Lowering(network).step(64, 192):
         assert write(graph, stored) == write(graph, tuned)
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_widening_narrow_convolutions_changes_no_bit(tmp_path, network, windows, tuned, form):
+    graph, sessions = Lowering(network).whole(FRAMES), []
+    assert (
+        sum(op.kernel.weight.size for op in widened(graph, tuned)[0].ops if op.kernel)
+        > graph.weight_bytes
+    )
+    for stock in False, True:
+        path = tmp_path / f"{stock}.{form}"
+        path.write_bytes(WRITERS[form](replace(graph, stock=stock), tuned))
+        sessions.append(SESSION_OF_FORMAT[form](path, 1))
+    for x in windows[-4:]:
+        np.testing.assert_array_equal(*(run_whole(session, x) for session in sessions))
 
 
 def test_tuning_is_repeatable(network, windows):
