@@ -117,8 +117,8 @@ def _quantized_kernel(op: Op, known: Quantization, moments: InputMoments | None)
     if moments is None:
         integers = np.rint(weight)
     else:
-        integers, shift = moments.round(weight, known.gains_of(x))
-        bias += shift * scales
+        integers, stretch, shift = moments.round(weight, known.gains_of(x))
+        bias, scales = bias + shift * scales, scales * stretch
     bias = np.rint(bias / (scales.astype(np.float64) * source.scale))
     return QuantizedKernel(integers.astype(np.int8), scales, bias.astype(np.int32))
 

@@ -6,6 +6,7 @@ one that is. The bias then makes up for the mean error.
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -13,7 +14,26 @@ from foil_edge.audio.frontend import Floats
 from foil_edge_export.graph import Kernel, Padding
 
 DAMPING = 0.03  # of the mean variance: real sound also varies in ways that the examples did not
+MOST_SEARCHED_WEIGHTS = 32  # of one output
+STRETCHES = np.linspace(1, 1.15, 16)
 MOST_PATCHES = 4096  # from one batch
+
+
+def _round_in_turn(
+    weights: NDArray[np.float64], factor: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Rounds (..., groups, outputs, size) in place, and gives each output's error variance.
+
+    `factor` is the upper Cholesky factor of each group's inverse covariance.
+    """
+    variances = np.zeros(weights.shape[:-1])
+    for at in range(weights.shape[-1]):
+        integers = np.rint(weights[..., at]).clip(-127, 127)
+        error = (weights[..., at] - integers) / factor[:, at, at, None]
+        weights[..., at + 1 :] -= error[..., None] * factor[:, None, at, at + 1 :]
+        weights[..., at] = integers
+        variances += error**2
+    return variances
 
 
 class InputMoments:
@@ -44,8 +64,12 @@ class InputMoments:
         self._sums += patches.sum(1)
         self._products += patches.mT @ patches
 
-    def round(self, weight: Floats, input_gains: Floats) -> tuple[Floats, Floats]:
-        """Integers near `weight`, and what each output's bias must gain, in the same unit."""
+    def round(self, weight: Floats, input_gains: Floats) -> tuple[Floats, Floats, Floats]:
+        """Integers, and each output's stretch and shift, with `weight` near integers * stretch.
+
+        The shift is what the bias must gain. A few weights cannot make up for each other well, so
+        they are rounded at several stretches of their scale, and the luckiest is kept.
+        """
         gains = torch.from_numpy(input_gains)[None, :, None, None]
         gains = self._grouped(gains.expand(-1, -1, *weight.shape[1:3]))
         mean = self._sums[:, None] / self._count * gains
@@ -54,11 +78,14 @@ class InputMoments:
         variance += DAMPING * variance.mean(1, True).abs() + 1e-4 * mean.square().mean(2) + 1e-12
         factor = torch.linalg.cholesky(torch.linalg.inv(covariance), upper=True).numpy()
         wanted = weight.reshape(len(factor), -1, factor.shape[1]).astype(np.float64)
-        rounded = wanted.copy()
-        for at in range(factor.shape[1]):
-            integers = np.rint(rounded[..., at]).clip(-127, 127)
-            error = (rounded[..., at] - integers) / factor[:, at, at, None]
-            rounded[..., at + 1 :] -= error[..., None] * factor[:, None, at, at + 1 :]
-            rounded[..., at] = integers
-        shift = ((wanted - rounded) * mean.numpy()).sum(2).flatten()
-        return rounded.reshape(weight.shape).astype(np.float32), shift.astype(np.float32)
+        stretches = STRETCHES if factor.shape[1] <= MOST_SEARCHED_WEIGHTS else STRETCHES[:1]
+        tries = wanted / stretches[:, None, None, None]
+        costs = _round_in_turn(tries, factor) * stretches[:, None, None] ** 2
+        best = costs.argmin(0)
+        integers = np.take_along_axis(tries, best[None, ..., None], 0)[0]
+        shift = ((wanted - integers * stretches[best, None]) * mean.numpy()).sum(2)
+        return (
+            integers.reshape(weight.shape).astype(np.float32),
+            stretches[best].flatten().astype(np.float32),
+            shift.flatten().astype(np.float32),
+        )

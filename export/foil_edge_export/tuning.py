@@ -24,7 +24,7 @@ from foil_edge_export.rounding import InputMoments
 
 BATCH_WINDOWS = 8
 HARD_SWISH_FLOOR = -3.0  # it is zero from here down
-HEADROOM = 1.15  # real sound reaches a little further than replay
+HEADROOM = 1.1  # real sound reaches a little further than replay
 
 
 def needs_tuning(network: Backbone) -> bool:
@@ -75,9 +75,10 @@ def _measure(graph: Graph, windows: Sequence[Floats], title: str) -> _Statistics
 
 
 def _exact_for(constant: Floats, gains: Floats, scale: float) -> Floats:
-    """Gains that put one value of each channel on a level. None moves by over an eighth."""
+    """Gains that put one value of each channel on a level. None clips much more than before."""
     levels = np.abs(constant) * gains / scale
-    return np.where(levels >= 4, gains * np.rint(levels) / np.maximum(levels, 4), gains)
+    whole = np.minimum(np.rint(levels), np.floor(1.15 * levels))
+    return np.where(whole > 0, gains * whole / np.maximum(levels, 0.5), gains)
 
 
 def tune(graph: Graph, windows: Sequence[Floats], title: str) -> Quantization:

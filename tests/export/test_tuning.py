@@ -135,13 +135,13 @@ def test_rounding_by_the_inputs_beats_rounding_to_nearest(depthwise):
     weight = (20 * torch.randn(8, 3, 3, 1 if depthwise else 8)).numpy()
     moments = InputMoments(Kernel("k", weight, np.zeros(8, np.float32), depthwise), Padding())
     moments.observe(x, torch.Generator())
-    integers, shift = moments.round(weight, np.ones(8, np.float32))
+    integers, stretch, shift = moments.round(weight, np.ones(8, np.float32))
 
     def errors(rounded, bias):
         change = torch.from_numpy(rounded - weight).permute(0, 3, 1, 2)
         return torch.conv2d(x.permute(0, 3, 1, 2), change, bias, groups=8 if depthwise else 1)
 
-    ours = errors(integers, torch.from_numpy(shift))
+    ours = errors(integers * stretch[:, None, None, None], torch.from_numpy(shift))
     assert (integers == integers.round()).all()
     assert ours.mean((0, 2, 3)).abs().max() < 1e-3
     assert ours.var((0, 2, 3)).mean() < errors(weight.round(), None).var((0, 2, 3)).mean() / 2
