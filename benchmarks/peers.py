@@ -1,7 +1,4 @@
-"""The stock ways to run a run's networks, each at its best settings, on one whole window.
-
-YAMNet is here too, as the network that most other tools build on.
-"""
+"""The stock ways to run a run's networks, each at its best settings, on one whole window."""
 
 import copy
 import logging
@@ -112,34 +109,3 @@ class Peers:
         return dict(zip(NAMES, runners, strict=True))
 
 
-class Yamnet:
-    """Google's INT8 YAMNet, from yamnet_spectra_in.tflite, behind its own front end."""
-
-    RATE = 16_000
-    PATCH_FRAMES, HOP_FRAMES = 96, 48  # as its makers run it: a patch of 0.96 s every 0.48 s
-    FRAME_SAMPLES, HANN_SAMPLES, FFT_SAMPLES = 160, 400, 512
-
-    def __init__(self, path: Path, threads: int) -> None:
-        self._session = LiteRtSession(path, threads)
-        self._patch_shape = self._session.blank_inputs()[0].shape
-        self._hann = np.hanning(self.HANN_SAMPLES + 1)[:-1].astype(np.float32)
-        # HTK's mel scale is Kaldi's.
-        mels = FrontEnd(self.RATE, self.FFT_SAMPLES, low_hz=125, high_hz=7500, mel_scale="kaldi")
-        self._filters = mels.mel_filters.T.copy()
-        self._samples: Floats = np.empty(0, np.float32)
-        self._frames: Floats = np.empty((0, mels.bands), np.float32)
-
-    def push(self, samples: Floats) -> list[Floats]:
-        """The 521 scores of each patch that these 16 kHz samples complete. No frame is redone."""
-        self._samples = np.concatenate((self._samples, samples))
-        if len(self._samples) >= self.HANN_SAMPLES:
-            pieces = sliding_window_view(self._samples, self.HANN_SAMPLES)[:: self.FRAME_SAMPLES]
-            magnitudes = np.abs(np.fft.rfft(pieces * self._hann, self.FFT_SAMPLES))
-            self._frames = np.concatenate((self._frames, np.log(magnitudes @ self._filters + 1e-3)))
-            self._samples = self._samples[len(pieces) * self.FRAME_SAMPLES :]
-        scores = []
-        while len(self._frames) >= self.PATCH_FRAMES:
-            patch = self._frames[: self.PATCH_FRAMES].reshape(self._patch_shape)
-            scores.append(self._session.run([patch])[0].reshape(-1))
-            self._frames = self._frames[self.HOP_FRAMES :]
-        return scores

@@ -1,6 +1,7 @@
 """CPU time a hop: `foil-edge listen` beside the stock pipelines, on the same weights. Linux only.
 
 python benchmarks/speed.py [CASE...] [--threads 1 2]
+python benchmarks/speed.py base [--model M]      # after `foil-edge pull`; M is trained from it
 
 All take turns on the same busy 48 kHz stereo audio, a hop at a time, and all pay for resampling,
 the front end and the classifier. `listen` is the real command in its own process, fed through a
@@ -16,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -23,12 +25,18 @@ from tempfile import TemporaryDirectory
 os.environ.update(OPENBLAS_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
 
 import numpy as np
+import soxr
 import torch
+from yamnet import Yamnet
 from peers import INT8, NAMES, Embed, Peers
 
 from foil_edge.audio.downmix import Downmixer
 from foil_edge.audio.frontend import Floats
 from foil_edge.audio.resample import Resampler
+from foil_edge import Model
+from foil_edge.base.location import base_folder
+from foil_edge.runtime.stream import Stream
+from foil_edge.training.run_io import load_run
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.settings import Choices
 from foil_edge_calibration.extremes import extremes
@@ -139,6 +147,46 @@ def race(entrants: dict[str, tuple[Hop, Callable[[], float], float]]) -> dict[st
     return {name: median(each) for name, each in turns.items()}
 
 
+def measure_base(model: Path | None, work: Path) -> None:
+    """The pulled base, or a model trained from it, beside stock CNN14 and its own stock forms."""
+    base, cnn14 = load_run(base_folder("run")), random_run(Choices("paper"), 1)
+    torch.set_num_threads(1)
+    entrants, loaded = {}, {}
+    for title, run in ("CNN14", cnn14), (base.started_from, base):
+        windows = extremes(run.front_end, run.window_s, np.random.default_rng(0))
+        loaded = Peers(*run.backbones.values(), windows, work / title).load(1)
+        for peer in INT8 if run is cnn14 else NAMES:
+            entrants[f"{title}, {peer}"] = Stock(run, [loaded[peer]]), time.process_time, 0.32
+    yamnet, downmixer = Yamnet(), Downmixer(RATE)
+    resampler = soxr.ResampleStream(RATE, Yamnet.RATE, 1)
+
+    def yamnet_hop(pcm: bytes) -> object:
+        mono = downmixer.push(np.frombuffer(pcm, np.int16).reshape(-1, 2))
+        return yamnet.push(resampler.resample_chunk(np.ascontiguousarray(mono)))
+
+    entrants["YAMNet INT8, a patch every 0.48 s"] = yamnet_hop, time.process_time, 0.32
+    with ExitStack() as stack:
+        for title, folder in {"the base": base_folder("model"), "a model from it": model}.items():
+            if not folder:
+                continue
+            for backend in "litert", "onnx":
+                process = stack.enter_context(listening(folder, backend, 1, 0.32))
+                entrants[f"listen, {title}, {backend}"] = (*process, 0.32)
+        costs = race(entrants)
+    best = min(costs[f"CNN14, {peer}"] for peer in INT8)
+    print("CPU ms for a hop of 0.32 s and for a second, and the best stock INT8 CNN14 over it")
+    for entrant, cost in costs.items():
+        print(f"  {entrant:<44}{cost:9.3f}{cost / 0.32:9.2f}{best / cost:8.2f}x")
+
+    window = windows[1]
+    step = partial(Stream(Model(base_folder("model"))).step, window[:32])
+    networks = {name: partial(embed, window) for name, embed in loaded.items()} | {"our step": step}
+    costs = race({n: (lambda _, f=f: f(), time.process_time, 0.32) for n, f in networks.items()})
+    print("The network alone: CPU ms, and times our step")
+    for entrant, cost in costs.items():
+        print(f"  {entrant:<44}{cost:9.3f}{cost / costs['our step']:8.2f}x", flush=True)
+
+
 def measure(name: str, thread_counts: list[int], work: Path) -> None:
     case = CASES[name]
     run = random_run(Choices(case.preset), case.domains)
@@ -172,9 +220,13 @@ def measure(name: str, thread_counts: list[int], work: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="CPU time a hop, beside the stock pipelines.")
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join([*CASES, "base"]))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--model", type=Path, help="for the case `base`")
     given = parser.parse_args()
     for each in given.cases:
         with TemporaryDirectory() as folder:
-            measure(each, given.threads, Path(folder))
+            if each == "base":
+                measure_base(given.model, Path(folder))
+            else:
+                measure(each, given.threads, Path(folder))

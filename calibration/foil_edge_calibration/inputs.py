@@ -69,11 +69,11 @@ def from_replay(run: Run) -> Inputs:
     return from_caches("replay", caches, run)
 
 
-def for_tuning(run: Run) -> list[Floats]:
+def for_tuning(run: Run, frames: int) -> list[Floats]:
     assert run.other_sounds
     others, rng = run.other_sounds.cache(run.front_end), seeded(run.settings.seed, "tuning")
     kept = others.without(range(0, len(others), UNTUNED_EVERY))
-    return tuning_windows([kept], run.window_frames, rng)
+    return tuning_windows([kept], frames, rng)
 
 
 def from_audio(folder: Path, run: Run) -> Inputs:

@@ -22,7 +22,8 @@ from foil_edge.training.run import Run
 from foil_edge_calibration.inputs import Inputs, for_tuning
 from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.reference import run_float
-from foil_edge_export.tuning import needs_tuning, tune
+from foil_edge_export.tuning import needs_tuning
+from foil_edge_export.frozen_base import tuned
 from foil_edge.console import progress
 from foil_edge.training.head.embeddings import embed
 from foil_edge_export.classifier import quantized_classifier
@@ -43,9 +44,9 @@ def _quantization(run: Run, name: str, lowering: Lowering, inputs: Inputs) -> Qu
     expert, frames, windows = run.networks[name], run.window_frames, inputs.calibration
     if expert.quantization and inputs.source == "replay":
         return Quantization.from_arrays(expert.quantization)
-    graph, ranges = lowering.whole(frames), Ranges()
     if needs_tuning(expert.network):
-        return tune(graph, [*for_tuning(run), *windows], f"{name}: tuning INT8")
+        return tuned(run, name, windows)
+    graph, ranges = lowering.whole(frames), Ranges()
     for window in progress(windows, f"{name}: calibrating"):
         run_float(graph, [torch.from_numpy(window)], ranges)
     # A step sees further back than a short window does, where its activations can be larger.

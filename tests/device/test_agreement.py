@@ -73,7 +73,13 @@ def starter_model():
     return STARTER_MODEL
 
 
-@pytest.fixture(scope="module", params=["tiny_model", "rare_ops_model", "starter_model"])
+@pytest.fixture(scope="module")
+def base_model(base_home):
+    (model,) = base_home.glob("base-*/model")
+    return model
+
+
+@pytest.fixture(scope="module", params=["tiny_model", "rare_ops_model", "starter_model", "base_model"])
 def model(request):
     return request.getfixturevalue(request.param)
 
