@@ -57,7 +57,9 @@ def yamnet_scores(home: Path, name: str, thresholds: list[float]) -> list[dict]:
     pieces = np.array_split(samples, len(samples) // 100_000)
     scores = np.stack([each for piece in pieces for each in yamnet.push(piece)])
     with (home / f"{name}.csv").open() as file:
-        sounds = [Sound(float(r["start"]), float(r["end"]), r["class"]) for r in csv.DictReader(file)]
+        sounds = [
+            Sound(float(r["start"]), float(r["end"]), r["class"]) for r in csv.DictReader(file)
+        ]
     events = (yamnet_events(scores, threshold) for threshold in thresholds)
     return [asdict(score_events(each, sounds, len(audio) / RATE)) for each in events]
 
@@ -77,15 +79,21 @@ def main() -> None:
     parser.add_argument("--curve", action="store_true", help="also at other sensitivities")
     given = parser.parse_args()
     home, names = given.home, (*WITH_SOUNDS, *WITH_NOTHING)
-    print("| | Found, %: alone, covered, pairs | Median delay, s | False an hour: speech, music, other |")
+    print(
+        "| | Found, %: alone, covered, pairs | Median delay, s | False an hour: speech, music, other |"
+    )
     for model in given.models:
         scores = {
-            n: foil("evaluate", home / f"{n}.flac", "--events", home / f"{n}.csv", "--model", model)[0]
+            n: foil(
+                "evaluate", home / f"{n}.flac", "--events", home / f"{n}.csv", "--model", model
+            )[0]
             for n in names
         }
         print_row(str(model), scores)
         for at, point in enumerate(scores["alone"]["curve"] if given.curve else []):
-            moved = {n: score["curve"][at] | {"median_delay_s": None} for n, score in scores.items()}
+            moved = {
+                n: score["curve"][at] | {"median_delay_s": None} for n, score in scores.items()
+            }
             print_row(f"sensitivity {point['sensitivity']}", moved)
     if given.yamnet:
         by_name = {name: yamnet_scores(home, name, given.yamnet) for name in names}

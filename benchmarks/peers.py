@@ -8,13 +8,11 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
-from foil_edge.audio.frontend import Floats, FrontEnd
+from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.backends import LiteRtSession, import_onnxruntime, onnx_options, run_whole
 from foil_edge.runtime.memory import settling
 from foil_edge.training.models.backbone import Backbone
@@ -107,5 +105,3 @@ class Peers:
             partial(run_whole, LiteRtSession(self._folder / "int8.tflite", threads)),
         )
         return dict(zip(NAMES, runners, strict=True))
-
-

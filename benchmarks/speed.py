@@ -27,17 +27,17 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
 import numpy as np
 import soxr
 import torch
-from yamnet import Yamnet
 from peers import INT8, NAMES, Embed, Peers
+from yamnet import Yamnet
 
+from foil_edge import Model
 from foil_edge.audio.downmix import Downmixer
 from foil_edge.audio.frontend import Floats
 from foil_edge.audio.resample import Resampler
-from foil_edge import Model
 from foil_edge.base.location import base_folder
 from foil_edge.runtime.stream import Stream
-from foil_edge.training.run_io import load_run
 from foil_edge.training.run import FloatScorer, Run
+from foil_edge.training.run_io import load_run
 from foil_edge.training.settings import Choices
 from foil_edge_calibration.extremes import extremes
 from foil_edge_export.random_weights import export_random, random_run

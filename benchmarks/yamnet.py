@@ -38,7 +38,9 @@ class Yamnet:
     FRAME_SAMPLES, HANN_SAMPLES, FFT_SAMPLES = 160, 400, 512
 
     def __init__(self, threads: int = 1, keeps_embeddings: bool = False) -> None:
-        self._session = _giving_embeddings(threads) if keeps_embeddings else LiteRtSession(GRAPH, threads)
+        self._session = (
+            _giving_embeddings(threads) if keeps_embeddings else LiteRtSession(GRAPH, threads)
+        )
         self._patch_shape = self._session.blank_inputs()[0].shape
         self._hann = np.hanning(self.HANN_SAMPLES + 1)[:-1].astype(np.float32)
         # HTK's mel scale is Kaldi's.

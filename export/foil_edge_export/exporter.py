@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from foil_edge.console import progress
 from foil_edge.runtime.backends import FORMAT_OF_BACKEND
-from foil_edge.runtime.head import concatenate
 from foil_edge.runtime.manifest import (
     MODEL_FORMAT,
     GraphFormat,
@@ -18,20 +18,19 @@ from foil_edge.runtime.manifest import (
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import check_hop
 from foil_edge.storage.writing import writing
-from foil_edge.training.run import Run
-from foil_edge_calibration.inputs import Inputs, for_tuning
-from foil_edge_calibration.ranges import Ranges
-from foil_edge_export.reference import run_float
-from foil_edge_export.tuning import needs_tuning
-from foil_edge_export.frozen_base import tuned
-from foil_edge.console import progress
 from foil_edge.training.head.embeddings import embed
+from foil_edge.training.run import Run
+from foil_edge_calibration.inputs import Inputs
+from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.classifier import quantized_classifier
+from foil_edge_export.frozen_base import tuned
 from foil_edge_export.graph import Graph
 from foil_edge_export.lowering import Lowering
 from foil_edge_export.onnx_writer import write_onnx
 from foil_edge_export.quantization import Quantization, quantize
+from foil_edge_export.reference import run_float
 from foil_edge_export.tflite_writer import write_tflite
+from foil_edge_export.tuning import needs_tuning
 from foil_edge_export.verification import Verifier
 
 WRITERS: dict[GraphFormat, Callable[[Graph, Quantization], bytes]] = {

@@ -19,7 +19,6 @@ from foil_edge_export.quantization import Quantization
 from foil_edge_export.tflite_writer import write_tflite
 from foil_edge_export.tuning import needs_tuning, tune
 
-
 TUNING_FRAMES = 128
 
 

@@ -8,7 +8,6 @@ import torch
 from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
 from foil_edge.errors import FoilError
-from foil_edge.runtime.backends import run_whole
 from foil_edge.runtime.head import concatenate
 from foil_edge.runtime.manifest import Agreement
 from foil_edge.runtime.model import Model

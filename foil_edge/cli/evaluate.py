@@ -54,9 +54,13 @@ def command(
         [(name, f"{each['micro']:.1f}", f"{each['macro']:.1f}") for name, each in rows],
     )
     if result.background_clips:
-        click.echo(f"Rejected {result.background_rejected} of {result.background_clips} background clips.")
+        click.echo(
+            f"Rejected {result.background_rejected} of {result.background_clips} background clips."
+        )
     if result.sounds_rejected:
-        click.echo(f"`classify` would call {result.sounds_rejected} of the classes' clips background.")
+        click.echo(
+            f"`classify` would call {result.sounds_rejected} of the classes' clips background."
+        )
 
 
 def _events(

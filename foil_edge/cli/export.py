@@ -34,7 +34,11 @@ def command(
 
     gather = partial(from_audio, calibration_audio) if calibration_audio else from_replay
     manifest = export(
-        load_run(folders.or_base(run, "run")), model, gather, list(WRITERS) if form == "both" else [form], hop
+        load_run(folders.or_base(run, "run")),
+        model,
+        gather,
+        list(WRITERS) if form == "both" else [form],
+        hop,
     )
     if as_json:
         return options.print_json(manifest)

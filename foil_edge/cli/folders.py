@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from foil_edge.base.location import base_folder
-from foil_edge.errors import FoilError
 from foil_edge.cli.options import DEFAULT_MODEL, DEFAULT_RUN
 from foil_edge.console import say
+from foil_edge.errors import FoilError
 from foil_edge.starter import STARTER_MODEL, STARTER_RUN
 
 if TYPE_CHECKING:
@@ -53,7 +53,9 @@ def start_folder(start: str | None, has_method: bool) -> Path | None:
     if has_method:
         return None
     if not (base := base_folder("run")):
-        say("After `foil-edge pull`, training starts from a pretrained network: it takes seconds, and hears far better.")
+        say(
+            "After `foil-edge pull`, training starts from a pretrained network: it takes seconds, and hears far better."
+        )
     return base
 
 
@@ -66,7 +68,9 @@ def model_folder(named: Path | None) -> Path:
             say(f"{DEFAULT_MODEL} lacks what {DEFAULT_RUN} has learned since. Run: {_EXPORT}")
         return DEFAULT_MODEL
     base = base_folder("model")
-    say(f"There is no {DEFAULT_MODEL} here, so this uses the {'base' if base else 'starter model'}.")
+    say(
+        f"There is no {DEFAULT_MODEL} here, so this uses the {'base' if base else 'starter model'}."
+    )
     if DEFAULT_RUN.exists():
         say(f"To use {DEFAULT_RUN}, first run: {_EXPORT}")
     return base or STARTER_MODEL

@@ -23,7 +23,9 @@ from foil_edge.console import show
     type=options.EXISTING_FILE,
     help="DATA is one long recording, and this is the table of its events.",
 )
-def command(data: Path | None, run: Path, model: Path | None, out: Path, events: Path | None) -> None:
+def command(
+    data: Path | None, run: Path, model: Path | None, out: Path, events: Path | None
+) -> None:
     """Write one HTML page about a run and its model, scored on DATA's test clips if given."""
     from foil_edge.data.layouts import read_dataset
     from foil_edge.report.page import write_report

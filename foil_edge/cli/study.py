@@ -13,7 +13,9 @@ from foil_edge.cli import folders, options
 @click.option("--seeds", type=click.IntRange(1, 100), default=3, help="How many, from --seed on.")
 @click.option("--only", multiple=True, help="Just this system or baseline. Can be repeated.")
 @click.option("--jobs", type=click.IntRange(1, 256), default=1, help="Trials to run side by side.")
-@click.option("--from", "start", type=options.FOLDER, help="`base` or an imported run: the first expert.")
+@click.option(
+    "--from", "start", type=options.FOLDER, help="`base` or an imported run: the first expert."
+)
 @options.as_json
 def command(
     data: Path,
@@ -31,7 +33,15 @@ def command(
     from foil_edge.study.runner import run_study
     from foil_edge.training.settings import read_choices
 
-    trials = run_study(read_dataset(data), out, read_choices(config, **flags), seeds, only, jobs, start and folders.or_base(start, "run"))
+    trials = run_study(
+        read_dataset(data),
+        out,
+        read_choices(config, **flags),
+        seeds,
+        only,
+        jobs,
+        start and folders.or_base(start, "run"),
+    )
     if as_json:
         options.print_json({"trials": trials})
     else:

@@ -36,12 +36,20 @@ def print_run(folder: Path, run: "Run", as_json: bool) -> None:
         about = {"run": str(folder), "classes": run.classes, "domains": run.domains}
         return print_json(about | {"networks": list(run.networks), "expected": expected})
     if expected:
-        weakest = set(sorted(expected, key=lambda c: expected[c]["found_percent"] or 0)[:MOST_CLASSES])
+        weakest = set(
+            sorted(expected, key=lambda c: expected[c]["found_percent"] or 0)[:MOST_CLASSES]
+        )
         print_table(
             ["class", "found %", "false events / h"],
-            [(name, *map(figure, each.values())) for name, each in expected.items() if name in weakest],
+            [
+                (name, *map(figure, each.values()))
+                for name, each in expected.items()
+                if name in weakest
+            ],
         )
         show("These are expected from validation clips, and from other sounds that never let up.")
     domains = ", ".join(domain.name for domain in run.domains)
     start = f" It started from {run.started_from}." if run.started_from else ""
-    show(f"{folder}: classes {len(run.classes)}, networks {len(run.networks)}, domains {domains}.{start}")
+    show(
+        f"{folder}: classes {len(run.classes)}, networks {len(run.networks)}, domains {domains}.{start}"
+    )

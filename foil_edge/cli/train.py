@@ -10,9 +10,17 @@ from foil_edge.cli import folders, options, summary
 @click.argument("data", type=options.EXISTING)
 @options.run
 @options.settings
-@click.option("--recipe", help="The method: frozen (with a base), sketch (without), foil as published, or a variant.")
+@click.option(
+    "--recipe",
+    help="The method: frozen (with a base), sketch (without), foil as published, or a variant.",
+)
 @click.option("--domain", help="The name of DATA's one domain, or the one of several to learn.")
-@click.option("--from", "start", metavar="RUN", help="Go on from `base`, `starter`, `scratch` or a copy of a run.  [default: base, if pulled]")
+@click.option(
+    "--from",
+    "start",
+    metavar="RUN",
+    help="Go on from `base`, `starter`, `scratch` or a copy of a run.  [default: base, if pulled]",
+)
 @options.as_json
 def command(
     data: Path,

@@ -12,9 +12,9 @@ from foil_edge.console import say
 from foil_edge.data.dataset import Dataset
 from foil_edge.errors import FoilError
 from foil_edge.report.pictures import curve_picture, pictures
-from foil_edge.runtime.event_evaluation import score_recording
 from foil_edge.report.scores import score
 from foil_edge.runtime.evaluation import mean_accuracy
+from foil_edge.runtime.event_evaluation import score_recording
 from foil_edge.runtime.latency import profile
 from foil_edge.runtime.model import Model
 from foil_edge.storage.durable import write_whole
@@ -62,7 +62,13 @@ def _name(folder: Path) -> str:
     return click.format_filename(folder.resolve().name)
 
 
-def write_report(folder: Path, model: Model | None, dataset: Dataset | None, out: Path, recording: tuple[Path, Path] | None = None) -> None:
+def write_report(
+    folder: Path,
+    model: Model | None,
+    dataset: Dataset | None,
+    out: Path,
+    recording: tuple[Path, Path] | None = None,
+) -> None:
     """`recording` is a long one, and the table of its events."""
     _check_destination(out)
     run, absence = load_run(folder), "There is no model"

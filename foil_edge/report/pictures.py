@@ -2,15 +2,15 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.figure import Figure
-from collections.abc import Sequence
-from foil_edge.runtime.event_evaluation import OperatingPoint
 from matplotlib.image import imsave
 
 from foil_edge.audio.frontend import Floats
+from foil_edge.runtime.event_evaluation import OperatingPoint
 from foil_edge.training.data.mel_cache import places_in_class
 from foil_edge.training.replay.schedule import replay_sample
 from foil_edge.training.run import Run

@@ -8,8 +8,8 @@ import numpy as np
 
 from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import Floats, FrontEnd, level_db
-from foil_edge.runtime.head import Head, concatenate
 from foil_edge.data.dataset import BACKGROUND
+from foil_edge.runtime.head import Head, concatenate
 
 VOTING_RANGE_DB = 15  # a window whose peak is further under the clip's has no vote
 LEAST_PRESENCE = 0.12  # far under an event's threshold, as a clip probably does hold something

@@ -84,13 +84,17 @@ def score_recording(
                 for detector, own in sweep:
                     own.add(detector.step(*awake.latest_hop), awake.time_s)
     log.add(listener.finish(), duration_s := listener.time_s)
-    if late := [row for row, sound in zip(rows, sounds, strict=True) if sound.end > 2 * duration_s + 10]:
+    if late := [
+        row for row, sound in zip(rows, sounds, strict=True) if sound.end > 2 * duration_s + 10
+    ]:
         raise late[0].error(f"the recording lasts only {duration_s:.1f} s; are the times seconds?")
     curve = []
     for sensitivity, (detector, own) in zip(SENSITIVITIES, sweep, strict=True):
         own.add(detector.tracker.reset(), duration_s)
         score = score_events(own.events, sounds, duration_s)
         curve.append(
-            OperatingPoint(sensitivity, score.recall, score.false_events_per_hour, score.wrong_label)
+            OperatingPoint(
+                sensitivity, score.recall, score.false_events_per_hour, score.wrong_label
+            )
         )
     return RecordingScore(score_events(log.events, sounds, duration_s), curve)

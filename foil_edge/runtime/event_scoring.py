@@ -82,7 +82,9 @@ def _score(
         if new := [at for at in right if (label, at) not in delays]:
             delays[label, new[-1]] = raised_s - timeline.sounds[new[-1]].start
         else:
-            counts["repeat" if right else "wrong" if every.during(raised_s, raised_s) else "false"] += 1
+            counts[
+                "repeat" if right else "wrong" if every.during(raised_s, raised_s) else "false"
+            ] += 1
         later = (start + n * RECOUNT_S for n in range(1, math.ceil((end - start) / RECOUNT_S)))
         counts["false"] += sum(not timeline.during(time_s, time_s) for time_s in later)
         false_time_s += timeline.time_without_sound(start, end)

@@ -18,7 +18,9 @@ class EventDetector:
         self._head, self._gate, self._indices = head, rules.gate, np.array(limits.indices, np.intp)
         is_own, starts = self._indices < count, {part: s.start for part, s in head.spans.items()}
         own_start = starts.get("detectors", starts["classes"])
-        self._columns = self._indices + np.where(is_own, own_start, starts.get("audioset", 0) - count)
+        self._columns = self._indices + np.where(
+            is_own, own_start, starts.get("audioset", 0) - count
+        )
         self._recency_columns = np.where(is_own, self._indices + starts.get("recency", 0), 0)
         self._lacks_recency = ~is_own | ("recency" not in head.parts)
         self._recency: Floats = np.full(len(self.classes), _SURE, np.float32)

@@ -77,12 +77,16 @@ class Head(msgspec.Struct, frozen=True, dict=True):
         each = (self.biases.get(part, [0] * size) for part, size in self.parts.items())
         return np.concatenate(list(each), dtype=np.float32)
 
-    def logits(self, embeddings: Sequence[Floats], classifier: Callable[[Floats], Floats]) -> Floats:
+    def logits(
+        self, embeddings: Sequence[Floats], classifier: Callable[[Floats], Floats]
+    ) -> Floats:
         """Those of every part: (..., outputs)."""
         first, *others = embeddings
         length = lengths(first)
         joined = first / length
-        outputs = classifier(np.concatenate([joined, concatenate(others)], -1) if others else joined)
+        outputs = classifier(
+            np.concatenate([joined, concatenate(others)], -1) if others else joined
+        )
         if self.output_layer:
             outputs[..., self.spans[self.output_layer]] *= length
         return outputs + self._bias

@@ -90,7 +90,9 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 values.append(next(value for value in given if value is not None))
             return np.array(values, float)
 
-        return Limits([known[i] for i in indices], indices, *map(column, ClassRule.__struct_fields__))
+        return Limits(
+            [known[i] for i in indices], indices, *map(column, ClassRule.__struct_fields__)
+        )
 
 
 def read_rules(path: Path) -> Rules:

@@ -38,10 +38,17 @@ def _read(dataset: Dataset, choices: Choices, start_from: Path | None, scratch: 
     tests, every = clips_to_score(dataset, classes[-1]), dataset.select(split="train")
     *caches, everything = read_clips([*groups, every], classes[-1], front_end, scratch)
     domains = list(map(NewDomain, (clips[0].domain for clips in groups), caches, classes))
-    return StudyData(domains, everything, ScoringSet(tests, classes[-1], front_end, window_s, scratch), start and start.without_classes())
+    return StudyData(
+        domains,
+        everything,
+        ScoringSet(tests, classes[-1], front_end, window_s, scratch),
+        start and start.without_classes(),
+    )
 
 
-def _part(dataset: Dataset, trials: Path, start_from: Path | None, choices: Choices, wanted: Sequence[str]) -> Trial:
+def _part(
+    dataset: Dataset, trials: Path, start_from: Path | None, choices: Choices, wanted: Sequence[str]
+) -> Trial:
     start = RUN_FORMAT.read(start_from) if start_from else None
     about = [resolve(choices), choices, wanted, fingerprint(dataset.clips), start]
     identity = hashlib.sha256(msgspec.json.encode(about))
@@ -53,7 +60,13 @@ def _part(dataset: Dataset, trials: Path, start_from: Path | None, choices: Choi
 
 
 def run_study(
-    dataset: Dataset, out: Path, choices: Choices, seeds: int, only: Sequence[str], jobs: int, start_from: Path | None = None
+    dataset: Dataset,
+    out: Path,
+    choices: Choices,
+    seeds: int,
+    only: Sequence[str],
+    jobs: int,
+    start_from: Path | None = None,
 ) -> list[Trial]:
     if not dataset.has_test_split or not dataset.select(split="train"):
         raise FoilError(
@@ -72,7 +85,11 @@ def run_study(
         raise FoilError(f"{out} holds other files than a study. Name another folder.")
     folder.mkdir(parents=True, exist_ok=True)
 
-    wanted = [name for name in EVERYTHING if name in (only or (EVERYTHING if start_from else FROM_SCRATCH))]
+    wanted = [
+        name
+        for name in EVERYTHING
+        if name in (only or (EVERYTHING if start_from else FROM_SCRATCH))
+    ]
     groups = filter(
         None, [[n for n in wanted if n not in APART], *([n] for n in wanted if n in APART)]
     )

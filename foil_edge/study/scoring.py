@@ -14,7 +14,6 @@ from foil_edge.console import progress
 from foil_edge.data.dataset import Clip
 from foil_edge.runtime.clips import combine, vote, voters
 from foil_edge.runtime.evaluation import Accuracy, summarize
-from foil_edge.runtime.head import Prediction
 from foil_edge.training.data.sampler import BATCH
 from foil_edge.training.device import device
 from foil_edge.training.models.backbone import Backbone, embed_batch
@@ -64,16 +63,23 @@ class ScoringSet:
 
     def accuracy(self, run: Run) -> dict[str, Accuracy]:
         """On each domain, with windows combined as `classify` combines them."""
-        scorer, clips = FloatScorer(run), self._by_clip(*map(self.embeddings, run.backbones.values()))
+        scorer, clips = (
+            FloatScorer(run),
+            self._by_clip(*map(self.embeddings, run.backbones.values())),
+        )
         return summarize(self.clips, [combine(scorer, votes).likeliest for votes in clips]).domains
 
     def accuracy_of(self, probabilities: Tensor, run: Run) -> dict[str, Accuracy]:
         """Of other (windows, classes) probabilities, weighted as the run's own would be."""
-        presence = FloatScorer(run).predict(list(map(self.embeddings, run.backbones.values()))).presence
+        presence = (
+            FloatScorer(run).predict(list(map(self.embeddings, run.backbones.values()))).presence
+        )
         chosen = []
         for votes in self._by_clip(probabilities.numpy(), presence):
             peaks, rows = zip(*votes, strict=True)
-            chosen.append(self.classes[int(vote(peaks, *map(np.array, zip(*rows, strict=True))).argmax())])
+            chosen.append(
+                self.classes[int(vote(peaks, *map(np.array, zip(*rows, strict=True))).argmax())]
+            )
         return summarize(self.clips, chosen).domains
 
     def accuracy_by_stage(self, run: Run, systems: Sequence[str] = ()) -> list[dict[str, Accuracy]]:

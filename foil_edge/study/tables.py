@@ -9,9 +9,9 @@ from foil_edge.runtime.evaluation import mean_accuracy
 from foil_edge.study.trial import (
     AT_ONCE,
     BASELINE,
-    JOINT_FROZEN,
     FOIL_STRONG,
     JOINT,
+    JOINT_FROZEN,
     JOINT_STRONG,
     SEQUENTIAL,
     Stages,

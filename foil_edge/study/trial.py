@@ -17,9 +17,17 @@ from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.head.feature_generation import completed
 from foil_edge.training.incremental import NewDomain, add_domain, embeddings_of
-from foil_edge_export.frozen_base import int8_embedder
 from foil_edge.training.run import Run, System
-from foil_edge.training.settings import DEFAULT_RECIPE, ENSEMBLE, FROZEN_RECIPE, SYSTEMS, Choices, Settings, resolve
+from foil_edge.training.settings import (
+    DEFAULT_RECIPE,
+    ENSEMBLE,
+    FROZEN_RECIPE,
+    SYSTEMS,
+    Choices,
+    Settings,
+    resolve,
+)
+from foil_edge_export.frozen_base import int8_embedder
 
 PUBLISHED = (*ENSEMBLE, "none", "r", "rf")  # M is FoIL-NoReplay, and RM is FoIL
 SEQUENTIAL, BASELINE, JOINT, JOINT_STRONG = "sequential", "baseline", "joint", "joint-strong"
@@ -118,9 +126,7 @@ def _published(choices: Choices, data: StudyData, wanted: Collection[str], trial
         else:
             trial.accuracy[name] = tests.accuracy_by_stage(run, needs.get(name, (name,)))
             continue
-        trial.accuracy[name] = [
-            tests.accuracy_of(each, run) for each in chances
-        ]
+        trial.accuracy[name] = [tests.accuracy_of(each, run) for each in chances]
     if "foil" in wanted and "rf" in wanted and len(data.domains) > 1:
         trial.similarity = _similarities(run, systems["foil"], data)
 

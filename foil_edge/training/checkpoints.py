@@ -71,7 +71,12 @@ def _efficientat(weights: dict[str, Tensor], length_of: Callable[[str], int]) ->
         Dimensions("mobilenet", width, outputs, multi_label=True, front_end="efficientat")
     )
     names = {"dense": "classifier.2", "output": "classifier.5"}
-    parts = {"conv": "0", "norm": "1", "squeeze": "conc_se_layers.0.fc1", "excite": "conc_se_layers.0.fc2"}
+    parts = {
+        "conv": "0",
+        "norm": "1",
+        "squeeze": "conc_se_layers.0.fc1",
+        "excite": "conc_se_layers.0.fc2",
+    }
     for name, _ in network.layers.named_modules():
         path, _, leaf = name.replace(".layers.", ".block.").rpartition(".")
         if leaf in parts:
@@ -80,7 +85,10 @@ def _efficientat(weights: dict[str, Tensor], length_of: Callable[[str], int]) ->
         if tensor.ndim == 4:  # their bands come before their time
             weights[name] = tensor.transpose(2, 3).contiguous()
     # Their output layer reads the hidden layer, which is the end of our embedding.
-    last, unread = weights["classifier.5.weight"], network.embedding_size - network.dense.out_features
+    last, unread = (
+        weights["classifier.5.weight"],
+        network.embedding_size - network.dense.out_features,
+    )
     weights["classifier.5.weight"] = F.pad(last, (unread, 0))
     return network, names
 
@@ -138,7 +146,9 @@ def read_checkpoint(path: Path, domain: str | None) -> Backbone:
         norms = DCASE_DOMAINS.index((domain or "D1").upper())
     with torch.device("meta"):
         is_efficientat = any(name.startswith("features.") for name in weights)
-        network, names = _efficientat(weights, length_of) if is_efficientat else _cnn14(length_of, norms)
+        network, names = (
+            _efficientat(weights, length_of) if is_efficientat else _cnn14(length_of, norms)
+        )
 
     state = {}
     for ours, wanted in network.state_dict().items():

@@ -64,7 +64,12 @@ class ExpertTrainer:
         self._checkpoints = checkpoints
 
     def fit(
-        self, name: str, network: Backbone, replay: Sequence[MelCache] = (), effort: float = 1.0, pace: float = 1.0
+        self,
+        name: str,
+        network: Backbone,
+        replay: Sequence[MelCache] = (),
+        effort: float = 1.0,
+        pace: float = 1.0,
     ) -> Backbone:
         run, clips, prefix = self._run, self._clips, self._checkpoints
         settings, sizes = run.settings, run.settings.sizes

@@ -12,10 +12,16 @@ from foil_edge.runtime.evaluation import Accuracy, accuracy
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.device import seeded
 from foil_edge.training.experts import ExpertTrainer, expert_plan
+from foil_edge.training.head.clip_classifier import fit_clip_classifier
+from foil_edge.training.head.detection import (
+    Embedder,
+    float_embedder,
+    with_detectors,
+    with_examples,
+    with_thresholds_over,
+)
 from foil_edge.training.head.embeddings import Embeddings, embed, sample_evenly
 from foil_edge.training.head.feature_generation import completed
-from foil_edge.training.head.detection import Embedder, float_embedder, with_detectors, with_examples, with_thresholds_over
-from foil_edge.training.head.clip_classifier import fit_clip_classifier
 from foil_edge.training.head.prototypes import fit_prototypes
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.schedule import FULL_DOMAINS, replay_all, take_sketches

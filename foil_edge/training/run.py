@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from foil_edge.audio.frontend import PANNS, Floats, FrontEnd
-from foil_edge.runtime.head import Head, Part, Prediction
 from foil_edge.data.audioset import HOUSEHOLD_ALERTS
+from foil_edge.runtime.head import Head, Part, Prediction
 from foil_edge.training.data.other_sounds import OtherSounds
-from foil_edge.training.head.examples import Examples
 from foil_edge.training.device import device
 from foil_edge.training.head.embeddings import Embeddings
+from foil_edge.training.head.examples import Examples
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.sketches import Sketches
 from foil_edge.training.settings import Method, Settings
@@ -102,7 +102,9 @@ class Run:
     thresholds: list[float] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list)  # as saved, oldest first
     started_from: str | None = None  # the name of its base, or of the run that it went on from
-    detectors: StoredDetectors | None = None  # over the first system's embeddings, as are the next two
+    detectors: StoredDetectors | None = (
+        None  # over the first system's embeddings, as are the next two
+    )
     examples: Examples | None = None  # mixtures of the domains' clips
     negatives: Examples | None = None  # mixtures of other sounds
     other_sounds: OtherSounds | None = None
@@ -225,7 +227,9 @@ class Run:
         parts: dict[Part, tuple[Tensor, Tensor | None]] = {"classes": (weights, stages[0].bias)}
         if self.detectors:
             names: tuple[Part, Part] = "detectors", "recency"
-            for part, weight, bias in zip(names, self.detectors.weights, self.detectors.biases, strict=True):
+            for part, weight, bias in zip(
+                names, self.detectors.weights, self.detectors.biases, strict=True
+            ):
                 wide = self.widened(torch.from_numpy(weight), self.detector_networks)
                 parts[part] = wide, torch.from_numpy(bias)
         if self.origin == "base" and self.head_kind != "linear":
@@ -259,7 +263,9 @@ class Run:
 
     def stored_embeddings(self) -> list[Tensor]:
         """All that it has: (windows, every network's embedding) each."""
-        stored = [self.widened(s.embeddings.values, s.networks) for s in self.systems if s.embeddings]
+        stored = [
+            self.widened(s.embeddings.values, s.networks) for s in self.systems if s.embeddings
+        ]
         return stored + [
             self.widened(torch.from_numpy(each.embeddings).float(), self.detector_networks)
             for each in (self.examples, self.negatives)
@@ -290,7 +296,9 @@ class FloatScorer:
         return [network(x)[0].cpu().numpy() for network in self._networks]
 
     def logits(self, embeddings: Sequence[Floats]) -> Floats:
-        return self.head.logits(embeddings, lambda z: (torch.from_numpy(z) @ self._matrix.T).numpy())
+        return self.head.logits(
+            embeddings, lambda z: (torch.from_numpy(z) @ self._matrix.T).numpy()
+        )
 
     def predict(self, embeddings: Sequence[Floats]) -> Prediction:
         return self.head.predict(self.logits(embeddings))

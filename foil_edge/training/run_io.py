@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import safetensors
 import safetensors.numpy
-from numpy.typing import NDArray
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from foil_edge.errors import FoilError
@@ -18,12 +18,21 @@ from foil_edge.storage.files import File, checked
 from foil_edge.storage.formats import Format, Versioned
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.data.other_sounds import OtherSounds
-from foil_edge.training.head.examples import Examples
 from foil_edge.training.head.embeddings import Embeddings
+from foil_edge.training.head.examples import Examples
 from foil_edge.training.models.backbone import Dimensions, frozen
 from foil_edge.training.models.registry import build
 from foil_edge.training.replay.sketches import Sketches
-from foil_edge.training.run import Domain, ExpertNetwork, HeadKind, Origin, Run, Stage, StoredDetectors, System
+from foil_edge.training.run import (
+    Domain,
+    ExpertNetwork,
+    HeadKind,
+    Origin,
+    Run,
+    Stage,
+    StoredDetectors,
+    System,
+)
 from foil_edge.training.settings import Settings
 from foil_edge.training.tensor_io import as_tensors, to_bytes
 
@@ -186,7 +195,13 @@ def _load_sketches(memory: dict[str, Tensor], domain: str) -> Sketches:
 
 def _load_system(memory: dict[str, Tensor], name: str, stored: StoredSystem) -> System:
     stages = [
-        Stage(stage.domain, stage.networks, memory[f"prototypes/{name}/{stage.domain}"], stage.head, memory.get(f"bias/{name}/{stage.domain}"))
+        Stage(
+            stage.domain,
+            stage.networks,
+            memory[f"prototypes/{name}/{stage.domain}"],
+            stage.head,
+            memory.get(f"bias/{name}/{stage.domain}"),
+        )
         for stage in stored.stages
     ]
     embeddings = Embeddings(memory[f"rows/{name}"], memory["labels"])

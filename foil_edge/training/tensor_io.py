@@ -4,8 +4,8 @@ from typing import Any
 
 import safetensors.numpy
 import safetensors.torch
-from numpy.typing import NDArray
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 

@@ -16,7 +16,6 @@ from foil_edge.data.labels import match_name
 from foil_edge.data.summary import describe_classes
 from foil_edge.errors import FoilError
 from foil_edge.starter import STARTER_RUN
-from foil_edge.training.head.detection import Embedder, float_embedder
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.training.data.loading import (
     LEAST_SOURCES,
@@ -26,6 +25,7 @@ from foil_edge.training.data.loading import (
     validation_split,
 )
 from foil_edge.training.distributed import broadcast, process_group
+from foil_edge.training.head.detection import Embedder, float_embedder
 from foil_edge.training.incremental import NewDomain, add_domain
 from foil_edge.training.models.backbone import frozen
 from foil_edge.training.run import Run
@@ -47,7 +47,9 @@ def _open(folder: Path, start_from: Path | None, choices: Choices) -> Run:
     settings = resolve(choices, run.settings)
     is_bare_base = run.method.frozen and run.head_kind == "linear" and not run.examples
     if source == start_from and not run.started_from:
-        run = replace(run, started_from="starter" if source == STARTER_RUN else source.resolve().name)
+        run = replace(
+            run, started_from="starter" if source == STARTER_RUN else source.resolve().name
+        )
     if settings.window_s != run.window_s and not is_bare_base:
         raise FoilError(f"The run's window is {run.window_s:g} s, and it cannot change.")
     if settings.systems != run.settings.systems and run.head_kind != "linear":
@@ -96,7 +98,13 @@ def _checkpoints(writer: Writer, run: Run, clips: Sequence[Clip], validation: li
     return writer.scratch / hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:16]
 
 
-def train(dataset: Dataset, folder: Path, choices: Choices, start_from: Path | None = None, embedder: Embedder = float_embedder) -> Run:
+def train(
+    dataset: Dataset,
+    folder: Path,
+    choices: Choices,
+    start_from: Path | None = None,
+    embedder: Embedder = float_embedder,
+) -> Run:
     """The run is saved after each domain."""
     with process_group(), ExitStack() as stack:
         writer: Writer | None = None  # only the first process has one

@@ -82,7 +82,9 @@ def test_the_run_holds_the_base_unchanged_and_a_domain_adds_no_network(trained, 
     run = shutil.copytree(trained / "foil-run", tmp_path / "foil-run")
     base = {name: data for name, data in contents(base_folder("run")).items() if name[0] == "E"}
     later = gather(tmp_path / "later", ["dog", "rooster"], "3")
-    (result,) = foil_json("train", later, "--domain", "second", env=os.environ | {"FOIL_HOME": "nowhere"})
+    (result,) = foil_json(
+        "train", later, "--domain", "second", env=os.environ | {"FOIL_HOME": "nowhere"}
+    )
     assert (result["classes"], result["networks"]) == ([*CLASSES, "rooster"], ["E1-mobilenet"])
     assert base.items() <= contents(run).items()
     assert "Origin base (mn04)" in here("info", run).stdout
@@ -156,7 +158,9 @@ def test_a_method_or_scratch_leaves_the_base_out(demo_data, hasty, tmp_path):
 
 def test_a_killed_pull_leaves_the_old_base_whole(base_home):
     before = base_folder("run")
-    with subprocess.Popen([*COMMAND, "pull", "--file", public_data("pretrained/mn04_as.pt")]) as pull:
+    with subprocess.Popen(
+        [*COMMAND, "pull", "--file", public_data("pretrained/mn04_as.pt")]
+    ) as pull:
         while len(list(base_home.glob("base-*"))) < 2:
             time.sleep(0.1)
         assert "Another foil-edge is pulling" in here("pull", "--file", __file__, ok=False).stderr

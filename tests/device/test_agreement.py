@@ -79,7 +79,9 @@ def base_model(base_home):
     return model
 
 
-@pytest.fixture(scope="module", params=["tiny_model", "rare_ops_model", "starter_model", "base_model"])
+@pytest.fixture(
+    scope="module", params=["tiny_model", "rare_ops_model", "starter_model", "base_model"]
+)
 def model(request):
     return request.getfixturevalue(request.param)
 

@@ -7,12 +7,12 @@ from numpy.random import Generator
 
 from foil_edge.audio.frontend import Floats, FrontEnd, db_to_power
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge.training.data.noise import hiss, noise, smooth_curve
+from foil_edge.training.data.noise import frame_power, hiss, noise, smooth_curve
 
 Strength = Literal["light", "strong"]
 
 
-def _shift_pitch(frames: Floats, share: float) -> Floats:
+def shift_pitch(frames: Floats, share: float) -> Floats:
     """By a share of all the bands."""
     bands = frames.shape[1]
     at = np.clip(np.arange(bands) + share * bands, 0, bands - 1)
@@ -39,13 +39,13 @@ class Augmenter:
         front_end, mild = self.front_end, not self.strong or rng.random() < 0.1
         crop = clips.crop(index, frames - onset, rng, 1 if mild else 1.2 ** rng.uniform(-1, 1))
         if not mild:
-            crop = _shift_pitch(crop, rng.uniform(-0.024, 0.024))
+            crop = shift_pitch(crop, rng.uniform(-0.024, 0.024))
         mel = front_end.to_power(np.concatenate([front_end.silence(onset), crop]))
         if mild:
             return front_end.to_decibels(self._add_noise(mel, 25, rng))
         if rng.random() < 0.4:
             mel = self._reverberate(mel, rng)
-        response = self._microphone(rng) * np.float32(10 ** rng.uniform(-2, 1.2))
+        response = self.microphone(rng) * np.float32(10 ** rng.uniform(-2, 1.2))
         if rng.random() < 0.5:
             return front_end.to_decibels(self._add_noise(mel, 10, rng) * response)
         return front_end.to_decibels(self._add_noise(mel * response, 10, rng))
@@ -55,7 +55,7 @@ class Augmenter:
         level = np.float32(10 ** (rng.triangular(-65, -20, 30) / 10))
         mel = noise(self.front_end, frames, rng) * level
         if rng.random() < 0.5:
-            mel *= self._microphone(rng)
+            mel *= self.microphone(rng)
         if rng.random() < 0.25:
             cut = int(np.clip(rng.uniform(-0.2, 1.2), 0, 1) * frames)
             part = slice(cut) if rng.random() < 0.6 else slice(cut, None)
@@ -71,15 +71,19 @@ class Augmenter:
             ticks += np.exp(-np.maximum(-since / rise, since / fall)) * 10 ** rng.uniform(-2, 0)
         mel += noise(self.front_end, frames, rng) * ticks * np.float32(10 ** rng.uniform(0, 3))
         if rng.random() < 0.5:
-            mel *= self._microphone(rng)
+            mel *= self.microphone(rng)
         # Only loudness tells these from a class such as knocking, so even the peak stays faint.
         peak = 10 ** (rng.uniform(-35, -5) / 10)
-        return self.front_end.to_decibels(mel * np.float32(peak / mel.sum(axis=1).max()))
+        return self.front_end.to_decibels(mel * np.float32(peak / self._peak(mel)))
+
+    def _peak(self, mel: Floats) -> np.float32:
+        """The power of the loudest frame."""
+        return frame_power(self.front_end, mel).max()
 
     def _reverberate(self, mel: Floats, rng: Generator) -> Floats:
         """Add a tail that dies by 60 dB in up to 2.5 s, sooner in the high bands."""
         decay_s = rng.uniform(0.2, 2.5) * (1 - rng.uniform(0, 0.6) * self._heights)
-        loss_db = np.asarray(60 / (decay_s * self.front_end.frames_per_s), np.float32)  # a frame
+        loss_db = (60 / (decay_s * self.front_end.frames_per_s)).astype(np.float32)  # a frame
         tail, lag = mel * (1 - db_to_power(-loss_db)), 1
         while lag < len(mel):  # a running sum that leaks, by doubling
             tail[lag:] += tail[:-lag] * db_to_power(np.maximum(-loss_db * lag, -120))
@@ -90,7 +94,7 @@ class Augmenter:
         wet = np.float32(min(1, rng.uniform(0.1, 1.2)))
         return mel * (1 - wet) + tail * wet
 
-    def _microphone(self, rng: Generator) -> Floats:
+    def microphone(self, rng: Generator) -> Floats:
         """An uneven response, which may also lack the lows or the highs, as a telephone does."""
         heights = self._heights
         curve_db = smooth_curve(rng, len(heights), int(rng.integers(2, 10)), rng.uniform(0, 8))
@@ -108,8 +112,8 @@ class Augmenter:
         if self._recorded and rng.random() < 0.5:
             index = int(rng.integers(len(self._recorded)))
             floor = db_to_power(self._recorded.crop(index, len(mel), rng))
-            floor /= floor.sum(axis=1).max()
+            floor /= self._peak(floor)
         else:
             floor = noise(self.front_end, len(mel), rng)
         snr = 10 ** (rng.uniform(least_snr_db, least_snr_db + 45) / 10)
-        return mel + floor * np.float32(mel.sum(axis=1).max() / snr)
+        return mel + floor * np.float32(self._peak(mel) / snr)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from foil_edge.audio.frontend import Floats, FrontEnd, db_to_power
+from foil_edge.audio.frontend import PANNS, Floats, FrontEnd, db_to_power
 
 
 def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> Floats:
@@ -15,11 +15,29 @@ def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> F
 
 
 @cache
-def _hiss(front_end: FrontEnd) -> Floats:
-    """White noise through the real front end, for how each band fluctuates: (frames, bands)."""
+def _white(front_end: FrontEnd) -> Floats:
+    """White noise through the real front end: (frames, bands)."""
     white = np.random.default_rng(0).standard_normal(20 * front_end.sample_rate, np.float32)
-    mel = db_to_power(front_end.log_mel(white))
-    return mel / mel.mean(axis=0)
+    return db_to_power(front_end.log_mel(white))
+
+
+@cache
+def _band_gains(front_end: FrontEnd) -> Floats:
+    """How much more power each band reads than a band of PANNs' front end: (bands,)."""
+    if front_end == PANNS:
+        return np.ones(front_end.bands, np.float32)
+    return _white(front_end).mean(axis=0) / _white(PANNS).mean()
+
+
+def frame_power(front_end: FrontEnd, mel: Floats) -> Floats:
+    """(frames, bands) -> (frames,), on one scale for all front ends: one is about -33 dBFS."""
+    return (mel / _band_gains(front_end)).sum(axis=1)
+
+
+@cache
+def _hiss(front_end: FrontEnd) -> Floats:
+    """How each band of noise fluctuates: (frames, bands)."""
+    return _white(front_end) / _white(front_end).mean(axis=0)
 
 
 @cache
@@ -32,7 +50,7 @@ def _hums(front_end: FrontEnd) -> Floats:
         weights = rng.random(overtones.shape) / overtones ** rng.uniform(0, 1.5)
         wave = (weights * np.sin((2 * np.pi * hz * overtones * time_s).astype(np.float32))).sum(0)
         mel = front_end.to_power(front_end.log_mel(wave)[3:-3])
-        hums.append(mel / mel.sum(axis=1).mean())
+        hums.append(mel / frame_power(front_end, mel).mean())
     return np.stack(hums)
 
 
@@ -46,13 +64,48 @@ def hiss(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
 
 
 def noise(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
-    """A steady background whose frames have a total power of about one: (frames, bands)."""
+    """A steady background whose frames have a `frame_power` of about one: (frames, bands)."""
     uneven = smooth_curve(rng, front_end.bands, int(rng.integers(3, 12)), 5)
     tilt = np.linspace(0, rng.uniform(-5, 50), front_end.bands, dtype=np.float32)
     colour = db_to_power(uneven - tilt)
-    mel = hiss(front_end, frames, rng) * (colour / colour.sum())
+    mel = hiss(front_end, frames, rng) * (colour / colour.sum() * _band_gains(front_end))
     if rng.random() < 0.35:
         share = 1 / (1 + 10 ** rng.uniform(-3, 1.5))
         mel = mel * (1 - share) + _looped(rng.choice(_hums(front_end)), frames, rng) * share
     drift = smooth_curve(rng, frames, 2 + frames // 64, rng.uniform(0, 1.2))
     return (mel * db_to_power(drift)[:, None]).astype(np.float32, copy=False)
+
+
+def _notes(time_s: Floats, beat_s: float, key_hz: float, rng: Generator) -> Floats:
+    """One instrument, which plays random notes of a major scale."""
+    step_s, lowest_hz = beat_s * 2 ** rng.integers(4), key_hz * 2 ** rng.integers(5)
+    note, since_s = np.divmod(time_s + rng.uniform(0, step_s), step_s)
+    overtones = np.arange(1, min(24, 7000 // lowest_hz) + 1)
+    weights = rng.random(len(overtones)) / overtones ** rng.uniform(0.3, 2.5)
+    phases = np.linspace(0, 1, 512)
+    cycle = weights @ np.sin(2 * np.pi * overtones[:, None] * phases)
+    chords = rng.choice([0, 2, 4, 5, 7, 9, 11], (rng.choice([1, 3]), int(note[-1]) + 1))
+    hz = lowest_hz * 2 ** (chords / 12)
+    wave = np.interp(hz[:, note.astype(int)] * since_s % 1, phases, cycle).sum(axis=0)
+    edges = np.minimum(since_s / 2 ** rng.uniform(-9, -3), (step_s - since_s) / 0.02)
+    return wave * np.minimum(1, edges) * np.exp(-since_s / 2 ** rng.uniform(-4, 1.5))
+
+
+def _drum(time_s: Floats, beat_s: float, rng: Generator) -> Floats:
+    """Bursts of noise around one pitch, on the beat."""
+    hz = np.fft.rfftfreq(len(time_s), float(time_s[1])) + 1
+    colour = np.exp(-np.abs(np.log2(hz) - rng.uniform(6, 13)) * rng.uniform(0.5, 2))
+    wave = np.fft.irfft(np.fft.rfft(rng.standard_normal(len(time_s))) * colour, len(time_s))
+    step_s = beat_s * 2 ** rng.integers(3)
+    since_s = (time_s + rng.uniform(0, step_s)) % step_s
+    return 2 * wave / wave.std() * np.exp(-since_s / 2 ** rng.uniform(-6, -3))
+
+
+def music(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
+    """Log-mels of a few instruments and drums, whose clear notes replay lacks: (frames, bands)."""
+    time_s = np.arange(frames * front_end.frame_samples, dtype=np.float32) / front_end.sample_rate
+    beat_s, key_hz = rng.uniform(0.1, 0.5), 65 * 2 ** rng.random()
+    parts = [_notes(time_s, beat_s, key_hz, rng) for _ in range(rng.integers(1, 6))]
+    parts += [_drum(time_s, beat_s, rng) for _ in range(rng.integers(4))]
+    wave = 10 ** rng.uniform(-0.8, 0, len(parts)) @ np.array(parts)
+    return front_end.log_mel((0.05 * wave / wave.std()).astype(np.float32))[:frames]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import torch
@@ -69,8 +70,10 @@ class ExampleMaker:
 
     def of(self, domain: str, clips: MelCache, validation: Sequence[int] = ()) -> Examples:
         frames, rng = self._run.window_frames, seeded(self._run.settings.seed, domain, "mixtures")
+        earlier = takewhile(lambda each: each.name != domain, self._run.domains)
+        first_clip = sum(each.clips for each in earlier)
         return domain_examples(
-            clips, validation, self._others, frames, self._embed, rng, self._effort
+            clips, validation, self._others, frames, self._embed, rng, first_clip, self._effort
         )
 
 
@@ -81,8 +84,9 @@ def _earlier_examples(run: Run) -> Examples | None:
         return run.examples
     nothing = np.full((len(stored), 2), NOTHING, np.int16)
     labels = np.stack([stored.labels.numpy().astype(np.int16), nothing[:, 0]], 1)
-    ages_s, validation = np.zeros(nothing.shape, np.float16), np.zeros(len(stored), bool)
-    return Examples(stored.values.half().numpy(), labels, ages_s, nothing, validation)
+    ages_s, no = np.zeros(nothing.shape, np.float16), np.zeros(len(stored), bool)
+    values = stored.values.half().numpy()
+    return Examples(values, labels, nothing.astype(np.int32), ages_s, nothing, no, no)
 
 
 def _as_embeddings(examples: Examples) -> Embeddings:

@@ -33,7 +33,8 @@ class Tap(NamedTuple):
 
 
 TAPS = (
-    Tap(10, 0.3, keeps_bands=True),  # tells apart what AudioSet does not, such as spoken words
+    # It tells apart what AudioSet does not, such as spoken words. More gain lets in false events.
+    Tap(10, 0.12, keeps_bands=True),
     Tap(12, 0.75, newest_steps=4),  # the newest 0.64 s tell whether a sound is still going on
     Tap(13, 1.25, depthwise=True),  # squeeze-and-excitation takes these means anyway
     Tap(15, 1.25, depthwise=True),

@@ -5,14 +5,14 @@ import copy
 import numpy as np
 import torch
 from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from foil_edge.console import progress
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.device import seeded
 from foil_edge.training.distributed import all_gather, rank, world_size
 from foil_edge.training.models.backbone import Backbone, frozen
-from torch import Tensor, nn
-from torch.nn import functional as F
 from foil_edge.training.replay.inversion import invert_classes
 from foil_edge.training.replay.sketches import Sketches, invert_sketches, sketch
 from foil_edge.training.run import Domain, Run

@@ -1,0 +1,132 @@
+"""A linear detector for each class, fitted to stored examples alone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foil_edge.audio.frontend import Floats
+from foil_edge.runtime.detection import RECENT_S
+from foil_edge.training.data.mel_cache import places_in_class
+from foil_edge.training.head.examples import NOTHING, Examples
+from foil_edge.training.head.linear import Linear, logistic_regression, ridge_regression
+
+Bools = NDArray[np.bool_]
+
+PENALTY, STEPS, REFIT_STEPS = 1e-3, 16, 8
+POSITIVE_WEIGHT = 0.3  # of a class's examples together, against 1 for all its negatives
+MOST_EXAMPLES = 30_000  # so that a fit takes no longer as domains add up
+STALE_S = 0.95  # a sound that ended longer ago than this need not be detected
+RESEMBLANCE = 3.0  # standard deviations over the other replayed classes
+FALSE_EVENTS_PER_HOUR = 6.0  # for each class, in sound that never lets up
+TAIL_QUANTILE, REAL_LEVEL, REAL_SLOPE, REAL_TAIL = 0.98, 2.2, 0.5, 0.6
+RECENCY_EXAMPLES, RECENCY_PENALTY, RECENCY_MISSES = 600, 3.0, 0.04
+
+
+class Detectors(NamedTuple):
+    presence: Linear  # a logit for each class, which is zero at its threshold
+    recency: Linear  # positive while a class's sound goes on, and negative once it has ended
+    found: list[float | None]  # percent of validation clips, heard alone; None if a class has none
+    false_events_per_hour: list[float]
+
+
+def _thinned(examples: Examples) -> Examples:
+    """The mixtures, with at most as many of any class as keeps them all within the limit."""
+    mixtures = np.random.default_rng(0).permutation(np.flatnonzero(~examples.whole))
+    places = places_in_class(examples.labels[mixtures, 0].astype(np.int64))
+    # Negatives serve every class, so they last longest.
+    places = np.where(examples.labels[mixtures, 0] == NOTHING, places // 20, places)
+    return examples.subset(np.sort(mixtures[np.argsort(places, kind="stable")[:MOST_EXAMPLES]]))
+
+
+def _ages_s(examples: Examples, classes: int) -> Floats:
+    """How long ago each class was audible, or infinity where it is absent: (classes, n)."""
+    ages_s = np.full((classes + 1, len(examples)), np.inf, np.float32)
+    ages_s[examples.labels.T, np.arange(len(examples))] = examples.ages_s.T
+    return ages_s[:classes]
+
+
+def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools) -> Bools:
+    """Which examples hold replay that is much like the class itself: (classes, n)."""
+    alone = (replayed[:, 0] != NOTHING) & ~holds.any(axis=0)
+    labels = np.unique(replayed[alone, 0])
+    if len(labels) < 2:
+        return np.zeros_like(holds)
+    means = np.stack([x[alone & (replayed[:, 0] == label)].mean(axis=0) for label in labels])
+    centre = means.mean(axis=0)
+    means = (means - centre) / np.linalg.norm(means - centre, axis=1, keepdims=True)
+    likeness = (_shares(holds) @ x - centre) @ means.T
+    excess = likeness - np.median(likeness, axis=1, keepdims=True)
+    alike = np.zeros((len(holds), replayed.max() + 2), bool)  # the last column is for NOTHING
+    alike[:, labels] = excess > RESEMBLANCE * likeness.std(axis=1, keepdims=True)
+    return alike[:, replayed[:, 0]] | alike[:, replayed[:, 1]]
+
+
+def _shares(chosen: Bools) -> Floats:
+    return chosen / np.maximum(1, chosen.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _false_events_per_hour(negatives: Floats, threshold: float) -> float:
+    """In sound that never lets up, as predicted from the logits of held-out negatives."""
+    level = REAL_LEVEL + REAL_SLOPE * float(np.quantile(negatives, TAIL_QUANTILE))
+    return FALSE_EVENTS_PER_HOUR * math.exp((level - threshold) / REAL_TAIL)
+
+
+def _found(clips: NDArray[np.int32], passes: Bools) -> float | None:
+    """The percentage of clips with a window that passes."""
+    return 100 * len(set(clips[passes])) / len(set(clips)) if len(clips) else None
+
+
+def _recency(embeddings: NDArray[np.float16], ages_s: Floats) -> Linear:
+    """Where embeddings do not tell the time, this says of nearly every window that it is recent."""
+    weight = np.zeros((len(ages_s), embeddings.shape[1]), np.float32)
+    bias = np.ones(len(ages_s), np.float32)
+    for label, ages in enumerate(ages_s):
+        recent = np.flatnonzero(ages <= RECENT_S)[: RECENCY_EXAMPLES // 2]
+        stale = np.flatnonzero((ages > STALE_S) & np.isfinite(ages))[: RECENCY_EXAMPLES // 2]
+        if len(recent) and len(stale):
+            targets = np.repeat(np.array([[1], [-1]], np.float32), [len(recent), len(stale)], 0)
+            x = embeddings[np.concatenate([recent, stale])].astype(np.float32)
+            fit, left_out = ridge_regression(x, targets, RECENCY_PENALTY)
+            weight[label] = fit.weight[0]
+            bias[label] = fit.bias[0] - np.quantile(left_out[: len(recent)], RECENCY_MISSES)
+    return Linear(weight, bias)
+
+
+def fit_detectors(
+    examples: Examples,
+    classes: int,
+    false_events_per_hour: float = FALSE_EVENTS_PER_HOUR,
+) -> Detectors:
+    """`examples` are those of every domain, and the replay negatives."""
+    examples = _thinned(examples)
+    ages_s, validation = _ages_s(examples, classes), examples.validation
+    # A last column of ones stands for the bias.
+    x = np.ones((len(examples), examples.embeddings.shape[1] + 1), np.float32)
+    centred = x[:, :-1]
+    centred[:] = examples.embeddings
+    centred -= (mean := centred.mean(axis=0))
+    centred /= (spread := np.sqrt(np.einsum("ij,ij->i", centred, centred).mean()))
+    holds, positive = np.isfinite(ages_s), ages_s <= STALE_S
+    negative = ~holds & ~_resembling(centred, examples.replayed, holds)
+
+    def fit(among: Bools, start: Floats, steps: int) -> Floats:
+        weights = _shares(negative & among) + POSITIVE_WEIGHT * _shares(positive & among)
+        return logistic_regression(x, holds.astype(np.float32), weights, PENALTY, start, steps)
+
+    trial = fit(~validation, np.zeros((classes, x.shape[1]), np.float32), STEPS)
+    alone = (examples.labels[:, 1] == NOTHING) & (examples.replayed[:, 0] == NOTHING)
+    thresholds, found, false = [], list[float | None](), []
+    for label, logits in enumerate(trial @ x.T):
+        others = logits[negative[label] & validation & ~holds.any(axis=0)]
+        threshold = REAL_TAIL * math.log(_false_events_per_hour(others, 0) / false_events_per_hour)
+        thresholds.append(threshold)
+        false.append(_false_events_per_hour(others, threshold))
+        held = positive[label] & validation & alone
+        found.append(_found(examples.clips[held, 0], logits[held] >= threshold))
+
+    final = fit(np.ones_like(validation), trial, REFIT_STEPS)
+    weight = final[:, :-1] / spread
+    presence = Linear(weight, final[:, -1] - weight @ mean - np.array(thresholds, np.float32))
+    return Detectors(presence, _recency(examples.embeddings, ages_s), found, false)

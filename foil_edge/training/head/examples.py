@@ -1,0 +1,164 @@
+"""The stored examples that detectors are fitted to. They stand in for audio that is gone."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from foil_edge.audio.frontend import Floats, level_db
+from foil_edge.runtime.pooling import clip_embedding
+from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, CachedClip, MelCache
+from foil_edge.training.data.mixing import Mixer, Mixture
+
+Embed = Callable[[Floats], Floats]  # (n, frames, bands) -> (n, size), each of length one
+
+NOTHING = BACKGROUND_LABEL  # fills the places for labels that an example does not use
+WINDOWS_A_CLIP, LEAST_WINDOWS_A_CLASS, MOST_WINDOWS = 24, 300, 24_000
+NEGATIVES, GENERATED = 5000, 600
+VALIDATION_STRIDE = 4  # every fourth replayed class or background clip is for validation
+PIECE_WINDOWS, MOST_PIECES = 12, 16  # a long recording counts as several clips
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Embedded windows. Each holds at most two classes and two replayed classes."""
+
+    embeddings: NDArray[np.float16]  # (n, size)
+    labels: NDArray[np.int16]  # (n, 2)
+    clips: NDArray[np.int32]  # (n, 2): which of the run's clips these are
+    ages_s: NDArray[np.float16]  # (n, 2): how long ago each class was last audible
+    replayed: NDArray[np.int16]  # (n, 2): labels in the replay's cache, the main one first
+    validation: NDArray[np.bool_]  # (n,)
+    whole: NDArray[np.bool_]  # (n,): a clip as `classify` sees it, and not a mixture
+
+    def __len__(self) -> int:
+        return len(self.embeddings)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """To store. `Examples(**arrays)` reads them back."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def subset(self, which: NDArray[Any]) -> "Examples":
+        return Examples(**{name: array[which] for name, array in self.arrays().items()})
+
+    @staticmethod
+    def concatenate(parts: Sequence["Examples"]) -> "Examples":
+        arrays = [part.arrays() for part in parts]
+        return Examples(**{name: np.concatenate([a[name] for a in arrays]) for name in arrays[0]})
+
+
+def _pair(values: Iterable[float]) -> list[float]:
+    return [*values, NOTHING, NOTHING][:2]
+
+
+def _embedded(
+    mixtures: Iterable[Mixture], embed: Embed, validation: bool, numbers: Sequence[int] = ()
+) -> list[Examples]:
+    """`numbers` are those of the mixed clips in the run."""
+    remaining, parts = iter(mixtures), []
+    while batch := list(islice(remaining, _BATCH)):
+        part = Examples(
+            embed(np.stack([mixture.log_mels for mixture in batch])).astype(np.float16),
+            np.array([_pair(sound.label for sound in m.sounds) for m in batch], np.int16),
+            np.array([_pair(numbers[sound.clip] for sound in m.sounds) for m in batch], np.int32),
+            np.array([_pair(sound.age_s for sound in m.sounds) for m in batch], np.float16),
+            np.array([_pair(mixture.replayed) for mixture in batch], np.int16),
+            np.full(len(batch), validation),
+            np.zeros(len(batch), bool),
+        )
+        parts.append(part)
+    return parts
+
+
+def _pieces(clip: CachedClip, frames: int) -> list[NDArray[np.int64]]:
+    """The starts of half-overlapping windows, the last aligned to the end, in runs with sound."""
+    last = max(0, clip.length - frames)
+    starts = np.append(np.arange(0, last, frames // 2), last)
+    runs = np.array_split(starts, -(-len(starts) // PIECE_WINDOWS))
+    loud = [r for r in runs if np.ptp(clip.sound_frames.searchsorted([r[0], r[-1] + frames]))]
+    return loud[:: -(-len(loud) // MOST_PIECES)]
+
+
+def _whole(
+    clips: MelCache, frames: int, embed: Embed, validation: bool, numbers: Sequence[int]
+) -> list[Examples]:
+    parts = []
+    for number, clip in zip(numbers, clips.clips, strict=True):
+        for starts in _pieces(clip, frames):
+            windows = np.stack([clips.read(clip, start + np.arange(frames)) for start in starts])
+            embedding = clip_embedding(embed(windows), level_db(windows).max(axis=1))
+            part = Examples(
+                embedding[None].astype(np.float16),
+                np.array([_pair([clip.label])], np.int16),
+                np.array([_pair([number])], np.int32),
+                np.zeros((1, 2), np.float16),
+                np.array([_pair([])], np.int16),
+                np.array([validation]),
+                np.array([True]),
+            )
+            parts.append(part)
+    return parts
+
+
+def _side(others: MelCache, validation: bool) -> MelCache:
+    """The replay or background clips on one side of the validation split."""
+    keys = np.where(others.labels == BACKGROUND_LABEL, np.arange(len(others)), others.labels)
+    held = keys % VALIDATION_STRIDE == VALIDATION_STRIDE - 1
+    return others.subset(np.flatnonzero(held == validation))
+
+
+def replay_negatives(
+    replay: MelCache, frames: int, embed: Embed, rng: Generator, effort: float = 1.0
+) -> Examples:
+    """The negatives that every run with this network shares. Make them once."""
+    mixer, parts = Mixer(replay.front_end, frames, rng), []
+    for validation in False, True:
+        side = _side(replay, validation)
+        share = len(side) / max(1, len(replay))
+        generated = GENERATED // VALIDATION_STRIDE * (1 if validation else VALIDATION_STRIDE - 1)
+        mixtures = chain(
+            mixer.negatives(side, round(effort * NEGATIVES * share)),
+            mixer.generated(round(max(effort, 0.1) * generated)),
+        )
+        parts += _embedded(mixtures, embed, validation)
+    return Examples.concatenate(parts)
+
+
+def domain_examples(
+    clips: MelCache,
+    validation: Sequence[int],
+    replay: MelCache,
+    frames: int,
+    embed: Embed,
+    rng: Generator,
+    first_clip: int = 0,
+    effort: float = 1.0,
+) -> Examples:
+    """A domain's clips, whole and in mixtures, and negatives from its `background` clips.
+
+    `first_clip` is how many clips the earlier domains had.
+    """
+    mixer, parts = Mixer(clips.front_end, frames, rng), []
+    is_sound, held = clips.labels != BACKGROUND_LABEL, np.isin(np.arange(len(clips)), validation)
+    least = LEAST_WINDOWS_A_CLASS * len(np.unique(clips.labels[is_sound]))
+    windows = min(max(WINDOWS_A_CLIP * is_sound.sum(), least), MOST_WINDOWS)
+    for is_validation in False, True:
+        indices = np.flatnonzero(is_sound & (held == is_validation))
+        sounds, numbers = clips.subset(indices), (first_clip + indices).tolist()
+        background = _side(clips.background, is_validation)
+        covers = [cache for cache in (_side(replay, is_validation), background) if len(cache)]
+        count = math.ceil(effort * windows * len(sounds) / max(1, is_sound.sum()))
+        negatives = min(WINDOWS_A_CLIP * int(background.windows_in(frames).sum()), NEGATIVES // 2)
+        mixtures = chain(
+            mixer.positives(sounds, covers, count),
+            mixer.negatives(background, math.ceil(effort * negatives)),
+        )
+        parts += _embedded(mixtures, embed, is_validation, numbers)
+        parts += _whole(sounds, frames, embed, is_validation, numbers)
+    return Examples.concatenate(parts)
