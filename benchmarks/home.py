@@ -80,7 +80,7 @@ def main() -> None:
     given = parser.parse_args()
     home, names = given.home, (*WITH_SOUNDS, *WITH_NOTHING)
     print(
-        "| | Found, %: alone, covered, pairs | Median delay, s | False an hour: speech, music, other |"
+        "| | Found, %: alone, covered, pairs | Delay, s | False an hour: speech, music, other |"
     )
     for model in given.models:
         scores = {

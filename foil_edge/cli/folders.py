@@ -54,7 +54,8 @@ def start_folder(start: str | None, has_method: bool) -> Path | None:
         return None
     if not (base := base_folder("run")):
         say(
-            "After `foil-edge pull`, training starts from a pretrained network: it takes seconds, and hears far better."
+            "After `foil-edge pull`, training starts from a pretrained network: "
+            "it takes seconds, and hears far better."
         )
     return base
 

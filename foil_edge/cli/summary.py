@@ -49,7 +49,8 @@ def print_run(folder: Path, run: "Run", as_json: bool) -> None:
         )
         show("These are expected from validation clips, and from other sounds that never let up.")
     domains = ", ".join(domain.name for domain in run.domains)
-    start = f" It started from {run.started_from}." if run.started_from else ""
+    start = f" From {run.started_from}." if run.started_from else ""
     show(
-        f"{folder}: classes {len(run.classes)}, networks {len(run.networks)}, domains {domains}.{start}"
+        f"{folder}: classes {len(run.classes)}, networks {len(run.networks)}, "
+        f"domains {domains}.{start}"
     )

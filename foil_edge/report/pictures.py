@@ -1,4 +1,4 @@
-"""Replayed log-mels and the curve of events, as images. Names are the page's to write, so they stay text."""
+"""Replayed log-mels and the curve of events, as images. The page writes the names as text."""
 
 import base64
 import io

@@ -1,4 +1,4 @@
-"""The memory that loaded graphs live in. On other systems than Linux, this does nothing."""
+"""How the process holds its memory. On other systems than Linux, this does nothing."""
 
 import ctypes
 import re
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 MADV_COLLAPSE = 25  # Linux 6.1 and later; without it or without huge pages, the call does nothing
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 LEAST_BYTES = 4 << 20
 
 _MAPS, _STATUS = Path("/proc/self/maps"), Path("/proc/self/status")
@@ -34,6 +35,13 @@ def settling(graph: Path) -> Iterator[None]:
             libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_COLLAPSE)
     if hasattr(libc, "malloc_trim"):  # only glibc has it
         libc.malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """For training. glibc would give large tensors back, and each step would fault them in."""
+    if _MAPS.exists() and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+        libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)
 
 
 def private_memory_bytes() -> int | None:

@@ -9,11 +9,13 @@ import torch
 from numpy.random import Generator
 
 from foil_edge.errors import FoilError
+from foil_edge.runtime.memory import keep_freed_memory
 
 
 @cache
 def device() -> torch.device:
     if not torch.cuda.is_available():
+        keep_freed_memory()
         return torch.device("cpu")
     number, count = int(os.environ.get("LOCAL_RANK", 0)), torch.cuda.device_count()
     if number >= count:
@@ -30,9 +32,10 @@ def _has_bfloat16() -> bool:
     return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def mixed_precision() -> torch.autocast:
+def mixed_precision(on_processor: bool = True) -> torch.autocast:
     """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
-    return torch.autocast(device().type, torch.bfloat16, enabled=_has_bfloat16())
+    enabled = _has_bfloat16() and (on_processor or device().type == "cuda")
+    return torch.autocast(device().type, torch.bfloat16, enabled=enabled)
 
 
 def seeded(seed: int, *purpose: str | int) -> Generator:

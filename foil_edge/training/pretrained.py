@@ -14,7 +14,7 @@ from foil_edge.training.run import Domain, ExpertNetwork, Run
 from foil_edge.training.settings import FROZEN_RECIPE, Choices, resolve
 
 BASE_WINDOW_S = 1.92
-REPLAY_FRAMES, LEAST_REPLAY = 128, 64
+REPLAY_FRAMES, REPLAY_STEPS, LEAST_REPLAY = 128, 40, 64
 
 
 def _class_names(network: Backbone, class_file: Path | None) -> list[str]:
@@ -40,7 +40,7 @@ def first_run(network: Backbone, domain: str | None, class_file: Path | None) ->
     name = clean_name(domain or "AudioSet") if dimensions.multi_label else (domain or "D1").upper()
     domains = [Domain(name, list(range(len(classes))), clips=0, imported=True)]
     first, is_base = ExpertNetwork(name, frozen(network)), dimensions.architecture == "mobilenet"
-    choices = Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S) if is_base else Choices()
+    choices = Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S, sizes={"replay_steps": REPLAY_STEPS}) if is_base else Choices()
     run = Run.of_network(resolve(choices), "checkpoint", classes, domains, first)
     if not dimensions.multi_label:
         return with_detectors(with_examples(Run.empty(run.settings), run, replay_sample(run)))

@@ -198,7 +198,7 @@ class Run:
         )
 
     def history(self, names: Sequence[str] = ()) -> list["Run"]:
-        """The run as it classified after each stage, with today's detectors. `names` picks systems."""
+        """The run as it named clips after each stage. `names` picks some of its systems."""
         systems = [system for system in self.systems if not names or system.name in names]
         return [
             self.with_stages({system.name: system.stages[number] for system in systems})

@@ -92,7 +92,7 @@ def fit(network: Backbone, draw: Draw, schedule: Schedule) -> Backbone:
         optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
         rng = seeded(schedule.seed, schedule.name, step, rank())
         log_mels, targets = draw(max(2, schedule.batch // world_size()), rng)
-        with mixed_precision():
+        with mixed_precision(network.gains_from_bfloat16):
             logits = logits_of(log_mels.to(device()))
         optimizer.zero_grad()
         schedule.loss(logits.float(), targets.to(device())).backward()

@@ -30,6 +30,7 @@ class Backbone(nn.Module):
 
     layers: nn.Sequential  # over (batch, channels, time, bands)
     output: nn.Linear
+    gains_from_bfloat16 = True  # on a processor
 
     def __init__(self, dimensions: Dimensions) -> None:
         super().__init__()
@@ -91,5 +92,5 @@ def frozen(network: Backbone) -> Backbone:
 
 def embed_batch(network: Backbone, log_mels: Tensor) -> Tensor:
     """Computed on the device in mixed precision, and returned in float32, where the input is."""
-    with mixed_precision():
+    with mixed_precision(network.gains_from_bfloat16):
         return network(log_mels.to(device())).float().to(log_mels.device)

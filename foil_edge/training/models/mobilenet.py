@@ -106,6 +106,8 @@ class InvertedResidual(nn.Module):
 class MobileNet(Backbone):
     """Its embedding is the `TAPS` in order, then the hidden layer that the makers' output reads."""
 
+    gains_from_bfloat16 = False  # its depthwise layers are slower in it
+
     def __init__(self, dimensions: Dimensions) -> None:
         super().__init__(dimensions)
         channels = _channels(16 * dimensions.width)

@@ -1,6 +1,7 @@
 """DeepInversion: log-mels synthesized by gradient descent on the input of a frozen network."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,14 +23,30 @@ def _norms(network: Backbone) -> list[nn.Module]:
     return [m for m in network.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
 
 
+class _Moments(torch.autograd.Function):
+    """The mean and mean square over axis 1. Autograd's own gradient takes five passes, not one."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        context.save_for_backward(x)
+        return x.mean(1), (x * x).mean(1)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        (x,) = context.saved_tensors
+        of_mean, of_square = (each[:, None] / x.shape[1] for each in gradients)
+        return torch.addcmul(of_mean, x, 2 * of_square)
+
+
 def observe(network: Backbone, log_mels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The embedding, and the mean and variance of every norm's input: each (examples, channels)."""
     means, squares = [], []
 
     def record(_: nn.Module, inputs: tuple[Tensor]) -> None:
         x = inputs[0].movedim(1, -1).reshape(len(log_mels), -1, inputs[0].shape[1]).float()
-        means.append(x.mean(1))
-        squares.append(x.square().mean(1))
+        mean, square = _Moments.apply(x)
+        means.append(mean)
+        squares.append(square)
 
     hooks = [norm.register_forward_pre_hook(record) for norm in _norms(network)]
     try:
