@@ -79,9 +79,7 @@ def main() -> None:
     parser.add_argument("--curve", action="store_true", help="also at other sensitivities")
     given = parser.parse_args()
     home, names = given.home, (*WITH_SOUNDS, *WITH_NOTHING)
-    print(
-        "| | Found, %: alone, covered, pairs | Delay, s | False an hour: speech, music, other |"
-    )
+    print("| | Found, %: alone, covered, pairs | Delay, s | False an hour: speech, music, other |")
     for model in given.models:
         scores = {
             n: foil(

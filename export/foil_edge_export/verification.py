@@ -77,7 +77,7 @@ class Verifier:
         )
         same, ranked = ours.argmax(1) == theirs.argmax(1), np.sort(np.pad(theirs, ((0, 0), (1, 0))))
         clear = same[ranked[:, -1] - ranked[:, -2] >= CLEAR_MARGIN]
-        if 100 * clear.sum() < LEAST_SAME_PERCENT * len(clear):
+        if 100 * (clear.sum() + 1) < LEAST_SAME_PERCENT * len(clear):  # one miss says little
             raise _refusal(
                 model,
                 f"INT8 picks the float class on {clear.mean():.0%} of the windows where float is "

@@ -40,7 +40,11 @@ def first_run(network: Backbone, domain: str | None, class_file: Path | None) ->
     name = clean_name(domain or "AudioSet") if dimensions.multi_label else (domain or "D1").upper()
     domains = [Domain(name, list(range(len(classes))), clips=0, imported=True)]
     first, is_base = ExpertNetwork(name, frozen(network)), dimensions.architecture == "mobilenet"
-    choices = Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S, sizes={"replay_steps": REPLAY_STEPS}) if is_base else Choices()
+    choices = (
+        Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S, sizes={"replay_steps": REPLAY_STEPS})
+        if is_base
+        else Choices()
+    )
     run = Run.of_network(resolve(choices), "checkpoint", classes, domains, first)
     if not dimensions.multi_label:
         return with_detectors(with_examples(Run.empty(run.settings), run, replay_sample(run)))

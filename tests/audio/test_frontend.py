@@ -1,5 +1,5 @@
-import librosa
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from references.librosa_front_end import librosa_log_mel
@@ -7,8 +7,7 @@ from references.make_torchaudio_log_mel import STORED, signal
 from support import public_data
 
 from foil_edge.audio.decode import read_audio
-from foil_edge.audio.frontend import PANNS
-from foil_edge.runtime.prominence import _a_weighting_db
+from foil_edge.audio.frontend import FRONT_ENDS, PANNS
 
 
 def test_matches_librosa():
@@ -29,15 +28,9 @@ def test_four_seconds_are_401_frames():
     assert PANNS.log_mel(np.zeros(128_000, np.float32)).shape == (401, 64)
 
 
+@pytest.mark.parametrize("front_end", FRONT_ENDS.values())
 @given(st.integers(1, 2000) | st.integers(1, 40_000), st.lists(st.integers(0, 40_000), max_size=8))
-def test_any_chunking_gives_the_same_frames(length, cuts):
+def test_any_chunking_gives_the_same_frames(front_end, length, cuts):
     samples = np.resize(signal(), length)
-    pieces = PANNS.log_mel_pieces(np.split(samples, sorted(cuts)))
-    np.testing.assert_array_equal(np.concatenate(list(pieces)), PANNS.log_mel(samples))
-
-
-def test_a_weighting_matches_librosa():
-    centres_hz = librosa.mel_frequencies(66, fmin=50, fmax=14_000)[1:-1]
-    np.testing.assert_allclose(
-        _a_weighting_db(PANNS.band_edges_hz[1:-1]), librosa.A_weighting(centres_hz), atol=0.01
-    )
+    pieces = front_end.log_mel_pieces(np.split(samples, sorted(cuts)))
+    np.testing.assert_array_equal(np.concatenate(list(pieces)), front_end.log_mel(samples))

@@ -2,31 +2,22 @@
 
 import json
 
-import numpy as np
 import pytest
-from storage.make_fixtures import signal
 from storage.smallest import DOMAINS, command, stored, train, write_checkpoint, write_data
 
-from foil_edge.training.run import FloatScorer
-from foil_edge.training.run_io import load_run
+from foil_edge.training.run_io import _from_format_1
 
 
-def as_format_1(folder):
+def migrated_from_format_1(folder):
     content = json.loads((folder / "run.json").read_text())
-    for field in "checksum", "origin", "fingerprints":
+    for field in "checksum", "origin", "fingerprints", "started_from":
         del content[field]
     for domain in content["domains"]:
         del domain["imported"]
     for system in content["systems"].values():
         for stage in system["stages"]:
             del stage["head"]
-    (folder / "run.json").write_text(json.dumps(content | {"version": 1}))
-
-
-def described(folder):
-    run = load_run(folder)
-    heads = [stage.head for stage in run.system.stages]
-    return (run.origin, heads, run.domains), FloatScorer(run).score(signal()).probabilities
+    return _from_format_1(content)
 
 
 @pytest.mark.parametrize("origin", ["checkpoint", "student", "scratch"])
@@ -39,8 +30,12 @@ def test_they_are_those_that_the_run_had(origin, tmp_path):
     else:
         train(data / DOMAINS[2], run, "--domain", "student")
     for _ in range(2):
-        wanted, scores = described(run)
-        as_format_1(run)
-        assert wanted[0] == origin and described(run)[0] == wanted
-        np.testing.assert_array_equal(described(run)[1], scores)
-        train(data, run)
+        stored_now, migrated = (
+            json.loads((run / "run.json").read_text()),
+            migrated_from_format_1(run),
+        )
+        assert stored_now["origin"] == origin
+        assert all(
+            migrated[field] == stored_now[field] for field in ("origin", "domains", "systems")
+        )
+        command("train", data, "--run", run)

@@ -36,7 +36,7 @@ RUN = FIXTURES / "v1" / "run"
 @pytest.fixture(scope="module")
 def changed_run():
     run = load_run(RUN)
-    run.gate = run.gate + 1
+    run.gate.add_(1)
     run.networks["E1-cnn14"].network.output.bias += 1
     return run
 

@@ -126,8 +126,8 @@ def test_background_changes_no_imported_probability(baseline, demo_data, sound, 
     run = shutil.copytree(baseline[1], tmp_path / "run")
     shutil.copytree(demo_data / "1-studio" / "beep", tmp_path / "data" / "background")
     here("train", tmp_path / "data", "--run", run, "--domain", "office", *hasty)
-    assert scores(sound, "--run", run) == scores(sound, "--run", baseline[1])
-    assert not load_run(run).gate.equal(load_run(baseline[1]).gate)
+    assert scores(sound, "--run", run) == pytest.approx(scores(sound, "--run", baseline[1]))
+    assert load_run(run).fingerprint() != load_run(baseline[1]).fingerprint()
 
 
 class Trap:

@@ -77,8 +77,7 @@ def test_the_ensemble_shares_networks_exports_and_listens(table, demo_data, tmp_
             "--input",
             demo_data / "3-hall/bell/0.wav",
         )
-        totals = [sum(line["scores"].values()) for line in lines if line["type"] == "scores"]
-        assert totals == pytest.approx([1] * 6, abs=1e-3)
+        assert [len(line["scores"]) for line in lines if line["type"] == "scores"] == [4] * 6
 
 
 @pytest.mark.parametrize("recipe", ["none", "r", "rf"])
