@@ -1,10 +1,13 @@
 """The starter's events in continuous audio.
 
 python benchmarks/events.py OUT
-python benchmarks/events.py OUT --model M --fold 4 --rooms bg_noise8.wav    # to choose settings
+python benchmarks/events.py OUT --model M --fold 4 --rooms bg_noise8.wav --voices V
+
+The second is for choosing settings. V/speech and V/music then stand in for the test recordings.
 
 Streams of ESC-10 clips between stretches of quiet rooms that the starter never heard; those rooms
-and silence alone; and loud ambience, before and after teaching the first half of each file.
+and silence alone; a steady hum; speech and music; and loud ambience, before and after teaching the
+first half of each file.
 """
 
 import argparse
@@ -17,6 +20,7 @@ import numpy as np
 import soundfile
 import soxr
 from command import foil
+from make_home import playing
 
 from foil_edge import Event, Listener, Model
 from foil_edge.audio.decode import read_audio
@@ -27,11 +31,20 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 TRAINED_ROOMS = ("bg_noise8.wav", "bg_noise9.wav")
 GAP_S = 8
 LOUD_S = 600
+PLAYING_DB, HUM_DB = -28, (-60, -50, -40, -30)
 
 
 def looped(audio: Floats, samples: int) -> Floats:
     """Forwards and then backwards, so that no join clicks."""
     return np.resize(np.concatenate([audio, audio[::-1]]), samples)
+
+
+def hums(room: Floats) -> Floats:
+    """A minute of mains hum at each frequency and level, over a room."""
+    time_s, overtones = np.arange(RATE) / RATE, np.arange(1, 9)[:, None]
+    waves = [(np.sin(2 * np.pi * hz * overtones * time_s) / overtones).sum(0) for hz in (50, 60)]
+    parts = [np.tile(w / w.std(), 60) * 10 ** (level / 20) for w in waves for level in HUM_DB]
+    return np.concatenate(parts, dtype=np.float32) + looped(room, len(parts) * 60 * RATE)
 
 
 def stream(clips: Sequence[Path], rooms: Sequence[Floats]) -> tuple[Floats, list[tuple]]:
@@ -56,7 +69,8 @@ def score(model: Path, out: Path, name: str, audio: Floats, sounds: Sequence[tup
     (result,) = foil(
         "evaluate", out / f"{name}.wav", "--events", out / f"{name}.csv", "--model", model
     )
-    print(f"{name:<32}", json.dumps(result), flush=True)
+    figures = {key: value for key, value in result.items() if key not in ("classes", "curve")}
+    print(f"{name:<32}", json.dumps(figures), flush=True)
     return result
 
 
@@ -89,6 +103,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, default=STARTER_MODEL)
     parser.add_argument("--fold", type=int, default=5)
     parser.add_argument("--rooms", nargs="+")
+    parser.add_argument("--voices", type=Path, help="has speech/ and music/; by default --data")
     given = parser.parse_args()
     data, out = given.data, given.out
     out.mkdir(parents=True)
@@ -104,10 +119,13 @@ def main() -> None:
     score(given.model, out, "silence", np.zeros(60 * RATE, np.float32))
     for name, room in rooms.items():
         score(given.model, out, Path(name).stem, looped(room, 60 * RATE))
+    room = next(iter(rooms.values()))
+    score(given.model, out, "hum", hums(room))
+    for kind in "speech", "music":
+        heard = playing(sorted(((given.voices or data) / kind).iterdir()), PLAYING_DB)
+        score(given.model, out, kind, heard + looped(room, len(heard)))
     resting, awake = (events(Model(given.model), audio, every_hop) for every_hop in (False, True))
-    print(
-        f"Resting in a lull: {len(set(awake) - set(resting))} of {len(awake)} events lost or moved."
-    )
+    print(f"Resting: {len(set(awake) - set(resting))} of {len(awake)} events lost or moved.")
     if not given.rooms:
         loud_ambience(data, out, given.model, (audio, sounds))
 

@@ -2,7 +2,8 @@
 
 python benchmarks/students.py DATA RUN OUT [--widths 8 4 2]
 
-Students and models stay in OUT, so a second run only scores and times them.
+Students and models stay in OUT, so a second run only scores and times them. For their events, give
+OUT/*-model to home.py.
 """
 
 import argparse

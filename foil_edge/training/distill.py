@@ -22,7 +22,7 @@ from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.schedule import replay_all, sketches_of, take_sketches
 from foil_edge.training.run import ExpertNetwork, FloatScorer, Run
 from foil_edge.training.run_io import creating_run, save_run
-from foil_edge.training.student import train_student
+from foil_edge.training.student import student_detectors, train_student
 
 REPLAY_ROUNDS = 3  # times the replay that `train` makes
 VALIDATION_SHARE = 0.1  # of the examples are kept from the student, to measure agreement
@@ -57,7 +57,12 @@ def _student_run(teacher: Run, network: Backbone, by_domain: dict[str, MelCache]
     student = Run.of_network(teacher.settings, "student", teacher.classes, domains, first)
     student = replace(student, thresholds=teacher.thresholds, other_sounds=teacher.other_sounds)
     if not network.dimensions.multi_label:
-        student = with_detectors(with_examples(Run.empty(student.settings), student, by_domain))
+        student = with_examples(Run.empty(student.settings), student, by_domain)
+        if teacher.detectors:
+            detectors = student_detectors(teacher, network, list(by_domain.values()))
+            student = replace(student, detectors=detectors)
+        else:  # a run of format 1
+            student = with_detectors(student)
     if not teacher.sketches:
         return student
     rng = seeded(teacher.settings.seed, "sketches")

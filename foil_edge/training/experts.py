@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge.training.data.sampler import CropSampler
+from foil_edge.training.data.other_sounds import varied
+from foil_edge.training.data.sampler import CropSampler, among_others
 from foil_edge.training.device import seeded
+from foil_edge.training.head.detection import sounds_for_networks
 from foil_edge.training.models.backbone import Architecture, Backbone, Dimensions
 from foil_edge.training.models.registry import build
 from foil_edge.training.run import Run
@@ -22,6 +26,9 @@ from foil_edge.training.trainer import Schedule, fit
 FINE_TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
 PRETRAINED_PACE = 0.2
 LABEL_SMOOTHING = 0.1
+# The share of crops that are speech or music. Short training needs most of them for the classes.
+OTHER_STEPS, OTHER_SHARES = (600, 3000), (0.18, 0.36)
+OTHERS_A_STEP, MOST_OTHERS = 3, 12_000
 
 
 def expert_plan(number: int, method: Method) -> dict[str, Architecture | None]:
@@ -55,6 +62,20 @@ def with_outputs(
     return result
 
 
+def _other_sampler(run: Run, augmenter: Augmenter, count: int) -> CropSampler | None:
+    """Speech and music, for networks that were not pretrained. The paper's recipes have none."""
+    if (
+        run.origin in ("base", "checkpoint")
+        or run.method.replay != "sketch"
+        or not augmenter.strong
+    ):
+        return None
+    if not (others := sounds_for_networks(run)):
+        return None
+    crops = varied(others, count, run.crop_frames, seeded(run.settings.seed, "other sounds"))
+    return CropSampler([crops], augmenter, run.crop_frames)
+
+
 class ExpertTrainer:
     """Trains networks on one domain. Each has an output a class, then one for background."""
 
@@ -75,14 +96,20 @@ class ExpertTrainer:
         settings, sizes = run.settings, run.settings.sizes
         augmenter = Augmenter(run.front_end, settings.augmentation, clips)
         sampler = CropSampler([clips, *replay], augmenter, run.crop_frames)
+        steps = max(1, round(effort * settings.steps(clips.windows_in(run.window_frames).sum())))
+        others = _other_sampler(run, augmenter, min(OTHERS_A_STEP * steps, MOST_OTHERS))
+        other_share = float(np.interp(steps, OTHER_STEPS, OTHER_SHARES))
 
         def draw(count: int, rng: Generator) -> tuple[Tensor, Tensor]:
-            crops, labels = sampler.draw(count, rng)
-            targets = torch.full((count, self._outputs), LABEL_SMOOTHING / self._outputs)
-            targets[torch.arange(count), torch.tensor(labels)] += 1 - LABEL_SMOOTHING
+            if others:
+                crops, labels = among_others(sampler, others, other_share, count, rng)
+            else:
+                crops, drawn = sampler.draw(count, rng)
+                labels = np.array(drawn)[:, None]
+            shares = F.one_hot(torch.from_numpy(labels) % self._outputs, self._outputs).float()
+            targets = (1 - LABEL_SMOOTHING) * shares.mean(1) + LABEL_SMOOTHING / self._outputs
             return torch.from_numpy(crops), targets
 
-        steps = max(1, round(effort * settings.steps(clips.windows_in(run.window_frames).sum())))
         file = prefix and prefix.with_name(f"{prefix.name}-{name}")
         rate, network.dropout = pace * effort * sizes.learning_rate, sizes.dropout
         return fit(network, draw, Schedule(name, steps, sizes.batch, rate, settings.seed, file))

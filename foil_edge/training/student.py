@@ -1,11 +1,13 @@
 """Training one network to answer as a whole run does.
 
-The student regresses the teacher's class logits and all its embeddings, on the very crop that both
-see. The embeddings say far more than the classes do, and they keep background apart for the gate.
+The student regresses the teacher's class logits, its detectors' logits and all its embeddings, on
+the very crop that both see. The embeddings say far more than the classes do.
 """
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +16,21 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from foil_edge.audio.frontend import Floats, FrontEnd, db_to_power
+from foil_edge.audio.frontend import Floats, FrontEnd
 from foil_edge.console import progress
 from foil_edge.runtime.head import concatenate
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge.training.data.sampler import BATCH, CropSampler, batched
+from foil_edge.training.data.mixing import Mixer
+from foil_edge.training.data.sampler import BATCH, CropSampler, batched, overlaid
 from foil_edge.training.device import seeded
 from foil_edge.training.experts import with_outputs
+from foil_edge.training.head.detection import other_sounds, sounds_for_networks
 from foil_edge.training.head.embeddings import sample_evenly
+from foil_edge.training.head.linear import ridge_regression
 from foil_edge.training.models.backbone import Backbone, Dimensions, embed_batch, frozen
 from foil_edge.training.models.registry import build
-from foil_edge.training.run import FloatScorer, Run
+from foil_edge.training.run import FloatScorer, Run, StoredDetectors
 from foil_edge.training.trainer import Schedule, fit
 
 
@@ -37,6 +42,9 @@ class Recipe(NamedTuple):
 
 FINE_TUNED, FROM_SCRATCH = Recipe(4 / 3, 1 / 15, 4), Recipe(4, 2, 16)
 MIXED_SHARE = 0.4  # of crops have a second one added
+MIXTURE_SHARE = 0.4  # of a batch are mixtures, and the rest augmented crops
+MIXTURE_KINDS = 0.65, 0.28, 0.07  # classes, other sounds, and generated background
+DETECTOR_ROWS, DETECTOR_PENALTY = 5, 1.0  # times `rows` mixtures fit the student's detectors
 LEAST_PROBABILITY = 1e-4  # the student need not tell smaller ones apart
 RIDGE = 0.1  # of an embedding value's mean variance
 
@@ -45,24 +53,35 @@ class Teacher:
     def __init__(self, run: Run) -> None:
         self._networks = list(run.backbones.values())
         self._scorer, self._classes = FloatScorer(run), len(run.classes)
-        self.outputs = self._classes + sum(each.embedding_size for each in self._networks)
+        self._logits = self._classes * (2 if run.detectors else 1)
+        self.outputs = self._logits + sum(each.embedding_size for each in self._networks)
+
+    def _embed(self, log_mels: Tensor) -> list[Floats]:
+        return [embed_batch(network, log_mels).numpy() for network in self._networks]
+
+    def detect(self, log_mels: Tensor) -> Floats:
+        """The logits of presence, and then those of recency: (examples, 2 * classes)."""
+        logits, spans = self._scorer.logits(self._embed(log_mels)), self._scorer.head.spans
+        return np.hstack([logits[:, spans["detectors"]], logits[:, spans["recency"]]])
 
     @torch.no_grad()
     def __call__(self, log_mels: Tensor) -> Tensor:
         """The logits, then the embeddings, scaled to a mean square of one: (examples, outputs)."""
-        embeddings = [embed_batch(network, log_mels).numpy() for network in self._networks]
-        chances = torch.from_numpy(self._scorer.predict(embeddings).probabilities)
-        if self._scorer.head.multi_label:
+        embeddings, head = self._embed(log_mels), self._scorer.head
+        outputs = self._scorer.logits(embeddings)
+        chances = torch.from_numpy(head.probabilities(outputs))
+        detected = torch.from_numpy(outputs[:, head.spans.get("detectors", slice(0))])
+        if head.multi_label:
             logits = chances.logit(LEAST_PROBABILITY)
         else:
             logits = chances.clamp_min(LEAST_PROBABILITY).log()
             logits -= logits.mean(1, keepdim=True)
         joined = torch.from_numpy(concatenate(embeddings))
-        return torch.cat([logits, joined * (joined.shape[1] / len(embeddings)) ** 0.5], 1)
+        return torch.cat([logits, detected, joined * (joined.shape[1] / len(embeddings)) ** 0.5], 1)
 
     def loss(self, embedding_weight: float, outputs: Tensor, targets: Tensor) -> Tensor:
         errors = F.mse_loss(outputs, targets, reduction="none")
-        of_logits, of_embeddings = errors.tensor_split([self._classes], 1)
+        of_logits, of_embeddings = errors.tensor_split([self._logits], 1)
         return of_logits.mean() + embedding_weight * of_embeddings.mean()
 
 
@@ -70,10 +89,23 @@ def _crops(sampler: CropSampler, front_end: FrontEnd, count: int, rng: Generator
     """Some are two sounds at once, within 10 dB. No label is needed, so any mixture will do."""
     crops = sampler.draw(count, rng)[0]
     for index in np.flatnonzero(rng.random(count) < MIXED_SHARE):
-        own, other = crops[index], crops[index - 1]
-        gain_db = own.max() - other.max() + np.float32(rng.uniform(-10, 10))
-        crops[index] = front_end.to_decibels(db_to_power(own) + db_to_power(other + gain_db))
+        crops[index] = overlaid(front_end, crops[index], crops[index - 1], rng.uniform(-10, 10))
     return crops
+
+
+def _mixtures(
+    caches: Sequence[MelCache], others: MelCache, frames: int, rng: Generator
+) -> Iterator[Floats]:
+    """Endless windows as a listener meets them: onsets, sounds over each other, and no class."""
+    mixer, endless = Mixer(others.front_end, frames, rng), sys.maxsize
+    covers = list(filter(len, [others, *(cache.background for cache in caches)]))
+    sounds = filter(len, (cache.sounds for cache in caches))
+    positives = [mixer.positives(cache, covers, endless) for cache in sounds]
+    negatives = [mixer.negatives(c.subset(rng.permutation(len(c))), endless) for c in covers]
+    kinds = [positives, negatives, [mixer.generated(endless)]]
+    while True:
+        if sources := kinds[rng.choice(len(kinds), p=MIXTURE_KINDS)]:
+            yield next(sources[rng.integers(len(sources))]).log_mels
 
 
 @torch.no_grad()
@@ -99,13 +131,18 @@ def train_student(
     """A CNN14 with an output for each class. The first cache is the newest domain's."""
     settings, teacher, primary = run.settings, Teacher(run), run.primary()
     sampler, rng = CropSampler(caches, augmenter, run.crop_frames), seeded(settings.seed, "student")
+    mixtures = _mixtures(caches, sounds_for_networks(run), run.crop_frames, rng)
+
+    def examples_of(count: int, rng: Generator) -> Floats:
+        mixed = round(MIXTURE_SHARE * count)
+        crops = _crops(sampler, run.front_end, count - mixed, rng)
+        return np.stack([*crops, *islice(mixtures, mixed)])
+
     fine_tunes = (primary.dimensions.architecture, primary.dimensions.width) == ("cnn14", width)
     if fine_tunes:
         # The primary network learned from real audio, which is gone. It keeps that only if it is
         # changed little: from a solved output layer, at a low rate, and under its own batch norms.
-        batches = (
-            _crops(sampler, run.front_end, BATCH, rng) for _ in range(0, settings.sizes.rows, BATCH)
-        )
+        batches = (examples_of(BATCH, rng) for _ in range(0, settings.sizes.rows, BATCH))
         network = _solve_output(frozen(with_outputs(primary, teacher.outputs)), teacher, batches)
     else:
         network = build(
@@ -113,7 +150,7 @@ def train_student(
         )
 
     def draw(count: int, rng: Generator) -> tuple[Tensor, Tensor]:
-        log_mels = torch.from_numpy(_crops(sampler, run.front_end, count, rng))
+        log_mels = torch.from_numpy(examples_of(count, rng))
         return log_mels, teacher(log_mels)
 
     effort, pace, embedding_weight = FINE_TUNED if fine_tunes else FROM_SCRATCH
@@ -138,3 +175,26 @@ def train_student(
         windows for windows, _ in batched(progress(examples, "student: output layer", count))
     )
     return _solve_output(network, teacher, batches)
+
+
+@torch.no_grad()
+def student_detectors(run: Run, network: Backbone, caches: Sequence[MelCache]) -> StoredDetectors:
+    """Layers over the student's embedding that give the logits of the run's own detectors."""
+    assert run.detectors
+    teacher, rng = Teacher(run), seeded(run.settings.seed, "student", "detectors")
+    mixtures, pairs = _mixtures(caches, other_sounds(run), run.window_frames, rng), []
+    batches = range(0, DETECTOR_ROWS * run.settings.sizes.rows, BATCH)
+    for _ in progress(batches, "student: detectors"):
+        windows = torch.from_numpy(np.stack(list(islice(mixtures, BATCH))))
+        pairs.append((F.normalize(embed_batch(network, windows)).numpy(), teacher.detect(windows)))
+    x, wanted = (np.concatenate(each) for each in zip(*pairs, strict=True))
+    (weight, bias), left_out = ridge_regression(x, wanted, DETECTOR_PENALTY)
+    # Regression draws logits towards their mean, which is far under the threshold. So each is
+    # moved until it passes in as many windows as the teacher's does.
+    for output, share in enumerate((wanted < 0).mean(axis=0)):
+        bias[output] -= np.quantile(left_out[:, output], share) - np.quantile(
+            wanted[:, output], share
+        )
+    shape, unmeasured = (2, len(run.classes)), np.full_like(run.detectors.found_percent, np.nan)
+    layers = weight.reshape(*shape, -1), bias.reshape(shape)
+    return StoredDetectors(*layers, unmeasured, run.detectors.false_events_per_hour)

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pytest
 from storage.smallest import command, write_checkpoint
 from support import foil_json, here, here_json
@@ -9,7 +10,14 @@ from foil_edge.training.distill import replay_validation
 from foil_edge.training.run_io import load_run
 
 
-def test_the_student_knows_every_domain_from_the_newest_ones_audio(tiny_run, demo_data, tmp_path):
+def events(model, recording):
+    lines = foil_json("listen", "--model", model, "--input", recording)
+    return [line for line in lines if line["type"] == "event"]
+
+
+def test_the_student_knows_every_domain_from_the_newest_ones_audio(
+    tiny_run, tiny_model, demo_data, tmp_path
+):
     data, student, model = (
         shutil.copytree(demo_data, tmp_path / "data"),
         tmp_path / "student",
@@ -29,8 +37,10 @@ def test_the_student_knows_every_domain_from_the_newest_ones_audio(tiny_run, dem
 
     here("export", "--int8", "--run", student, "--model", model)
     assert here_json("evaluate", demo_data, "--model", model)[0]["mean"]["macro"] > 95
-    lines = foil_json("listen", "--model", model, "--input", demo_data.parent / "stream.wav")
-    assert [line["label"] for line in lines if line["type"] == "event"] == list(SOUNDS)
+    theirs, ours = (events(each, demo_data.parent / "stream.wav") for each in (tiny_model, model))
+    assert [event["label"] for event in ours] == list(SOUNDS)
+    starts = ([event["start"] for event in each] for each in (ours, theirs))
+    assert np.abs(np.subtract(*starts)).max() < 0.7, "within two hops of the teacher's"
     assert (
         "already holds a run"
         in here("distill", "--run", student, "--out", tiny_run, ok=False).stderr

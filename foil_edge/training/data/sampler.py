@@ -7,12 +7,14 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from foil_edge.audio.frontend import Floats
+from foil_edge.audio.frontend import Floats, FrontEnd, level_db
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
 
 NEW_SHARE = 0.35  # however many old domains there are
 GENERATED_BACKGROUND = 0.07
+COVERED_SHARE, PAIRED_SHARE = 0.25, 0.08
+COVER_DB, SECOND_DB = (-24, 0), (-6, 6)  # the added sound's peak, against the crop's
 PLAIN_SHARE = 0.5  # at most; the other windows are augmented
 ONSET_SHARE, ONSET_FRAMES = 0.35, (64, 160)
 BATCH = 16
@@ -31,7 +33,7 @@ class CropSampler:
     """Draws augmented crops. The first cache is the new domain's, and the rest are replay."""
 
     def __init__(self, caches: Sequence[MelCache], augmenter: Augmenter, frames: int) -> None:
-        self._augmenter, self._frames = augmenter, frames
+        self._augmenter, self._frames, self.front_end = augmenter, frames, augmenter.front_end
         new = max(NEW_SHARE, 1 / len(caches))
         shares = [new, *[(1 - new) / max(1, len(caches) - 1)] * (len(caches) - 1)]
         self._clips = [(cache, index) for cache in caches for index in range(len(cache))]
@@ -50,6 +52,35 @@ class CropSampler:
     def draw(self, count: int, rng: Generator) -> tuple[Floats, list[int]]:
         """(count, frames, bands), and their labels."""
         return next(batched((self._example(rng) for _ in range(count)), count))
+
+
+def overlaid(front_end: FrontEnd, crop: Floats, other: Floats, gain_db: float) -> Floats:
+    """Both at once, with the peak of `other` this far over the peak of `crop`."""
+    shift_db = level_db(crop).max() - level_db(other).max() + gain_db
+    scale = np.float32(10 ** (shift_db / 10))
+    return front_end.to_decibels(front_end.to_power(crop) + front_end.to_power(other) * scale)
+
+
+def among_others(
+    sampler: CropSampler, others: CropSampler, share: float, count: int, rng: Generator
+) -> tuple[Floats, NDArray[np.int64]]:
+    """Crops alone, in pairs and over other sound, and then a `share` of other sound alone.
+
+    Each has two labels, which are the same unless it is a pair: (count, 2).
+    """
+    own, front_end = count - max(1, round(share * count)), sampler.front_end
+    crops, drawn = sampler.draw(own, rng)
+    mixed = np.concatenate([crops, others.draw(count - own, rng)[0]])
+    labels = np.full((count, 2), BACKGROUND_LABEL)
+    labels[:own] = np.array(drawn)[:, None]
+    for at, kind in enumerate(rng.random(own)):
+        if kind < COVERED_SHARE:
+            cover = mixed[rng.integers(own, count)]
+            mixed[at] = overlaid(front_end, crops[at], cover, rng.uniform(*COVER_DB))
+        elif kind > 1 - PAIRED_SHARE and BACKGROUND_LABEL not in (drawn[at], drawn[at - 1]):
+            mixed[at] = overlaid(front_end, crops[at], crops[at - 1], rng.uniform(*SECOND_DB))
+            labels[at, 1] = drawn[at - 1]
+    return mixed, labels
 
 
 def sample_windows(

@@ -7,11 +7,12 @@ from itertools import takewhile
 import numpy as np
 import torch
 
-from foil_edge.audio.frontend import Floats
+from foil_edge.audio.frontend import PANNS, Floats
 from foil_edge.runtime.head import concatenate
 from foil_edge.starter import STARTER_RUN
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.data.other_sounds import FIRST_SPEECH_OR_MUSIC
 from foil_edge.training.data.sampler import batched, sample_windows
 from foil_edge.training.device import seeded
 from foil_edge.training.head.detector import fit_detectors
@@ -47,6 +48,12 @@ def other_sounds(run: Run) -> MelCache:
     stored = run.other_sounds or load_other_sounds(STARTER_RUN)
     is_usable = stored and stored.levels.shape[2] == run.front_end.bands
     return stored.cache(run.front_end) if stored and is_usable else MelCache(run.front_end)
+
+
+def sounds_for_networks(run: Run) -> MelCache:
+    """The other sounds, less the starter's classes, which may be the user's or a benchmark's."""
+    others, first = other_sounds(run), FIRST_SPEECH_OR_MUSIC if run.front_end == PANNS else 0
+    return others.subset(np.flatnonzero(others.labels >= first))
 
 
 class ExampleMaker:
