@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
-AUDIOSET_THRESHOLD = 0.3  # the probability at which a base's own class raises an event
+AUDIOSET_THRESHOLD = 0.2  # the probability at which a base's own class raises an event
 
-# These raise events by default.
+# These raise events by default. "Dog" would also fire on snoring, and "Siren" on music.
 HOUSEHOLD_ALERTS = (
     "Smoke detector, smoke alarm",
     "Fire alarm",
-    "Siren",
-    "Shatter",
+    "Glass",
     "Doorbell",
     "Knock",
     "Baby cry, infant cry",
     "Screaming",
-    "Dog",
+    "Bark",
 )
 
 

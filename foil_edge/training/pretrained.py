@@ -48,12 +48,12 @@ def first_run(network: Backbone, domain: str | None, class_file: Path | None) ->
     run = Run.of_network(resolve(choices), "checkpoint", classes, domains, first)
     if not dimensions.multi_label:
         return with_detectors(with_examples(Run.empty(run.settings), run, replay_sample(run)))
-    run = replace(run, thresholds=[AUDIOSET_THRESHOLD] * len(classes))
     if not is_base:
         return run
-    started_from = f"mn{round(10 * dimensions.width):02}"
-    origin = "base" if classes == audioset_classes() else run.origin
-    return replace(run, origin=origin, started_from=started_from)
+    run = replace(run, started_from=f"mn{round(10 * dimensions.width):02}")
+    if classes != audioset_classes():
+        return run
+    return replace(run, origin="base", thresholds=[AUDIOSET_THRESHOLD] * len(classes))
 
 
 def with_other_sounds(run: Run) -> Run:

@@ -66,7 +66,7 @@ def test_it_takes_the_starters_place_and_raises_only_household_alerts():
     assert len(json.loads(done.stdout)["scores"]) == 527
     ready, *lines = foil_json("listen", "--input", dog)
     assert (len(ready["classes"]), set(ready["event_classes"])) == (527, set(HOUSEHOLD_ALERTS))
-    assert {line["label"] for line in lines if line["type"] == "event"} == {"Dog"}
+    assert {line["label"] for line in lines if line["type"] == "event"} == {"Bark"}
     assert [expert["name"] for expert in foil_json("bench")[0]["experts"]] == ["AudioSet"]
     assert foil_json("simulate", "--board", "zero2", "--model", "base")[0]["fits"]
 

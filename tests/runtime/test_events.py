@@ -68,8 +68,8 @@ def test_a_base_raises_household_alerts_and_whatever_the_rules_name():
     names = audioset_classes()
     base = Head(names, [0.3] * 527, {"classes": 527}, multi_label=True, alerts=[*HOUSEHOLD_ALERTS])
     assert set(Rules().limits(base).classes) == set(HOUSEHOLD_ALERTS)
-    named = Rules(also=["music"], ignore=["dog"], classes={"Cough": ClassRule(threshold=0.6)})
-    assert set(named.limits(base).classes) == {*HOUSEHOLD_ALERTS, "Music", "Cough"} - {"Dog"}
+    named = Rules(also=["music"], ignore=["bark"], classes={"Cough": ClassRule(threshold=0.6)})
+    assert set(named.limits(base).classes) == {*HOUSEHOLD_ALERTS, "Music", "Cough"} - {"Bark"}
     assert Rules(only=["Speech"]).limits(base).classes == ["Speech"]
     with pytest.raises(FoilError, match="like it: Baby laughter; Baby cry, infant cry"):
         Rules(also=["baby"]).limits(base)
