@@ -1,6 +1,5 @@
 import sys
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,11 +9,12 @@ from foil_edge.runtime.event_scoring import LATE_S, Detected, Sound, score_event
 LABELS = ["bark", "knock", "water"]
 
 
-@pytest.fixture(scope="module")
-def sed_eval():
+@pytest.fixture
+def sed_eval(monkeypatch):
     """It imports `pkg_resources`, which setuptools no longer has, for nothing that is used here."""
-    with patch.dict(sys.modules, pkg_resources=SimpleNamespace()):
-        import sed_eval
+    monkeypatch.setitem(sys.modules, "pkg_resources", SimpleNamespace())
+    import sed_eval
+
     return sed_eval.sound_event
 
 
