@@ -1,12 +1,13 @@
 """Print the table of estimates in docs/simulate.md. Nothing here is measured on a board.
 
-python benchmarks/boards.py
+python benchmarks/boards.py      # after `foil-edge pull`, the base is in it too
 """
 
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from foil_edge.base.location import base_folder
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.starter import STARTER_MODEL
@@ -22,6 +23,8 @@ HEADER = ("Model", "Board", "Threads", "Step, ms", "Load", "Start-up, s", "Memor
 
 
 def models(folder: Path) -> Iterator[tuple[str, Model]]:
+    if base := base_folder("model"):
+        yield "The base", Model(base)
     yield "Starter", Model(STARTER_MODEL)
     for preset in ("small", "paper"):
         export_random(random_run(Choices(preset)), folder / preset, ["tflite"], DEFAULT_HOP_S)

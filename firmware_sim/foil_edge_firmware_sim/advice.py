@@ -66,6 +66,8 @@ def _scaled(graph: StoredGraph, factor: float) -> StoredGraph:
 def _widest_student(model: Model, costs: Costs, conditions: Conditions) -> int | None:
     """A student is one CNN14, as a model's first network is. Its size goes as its width squared."""
     first, session, board = model.manifest.networks[0], model.step_sessions[0], conditions.board
+    if "cnn14" not in first.name:  # a base's size says nothing of a student's
+        return None
     own_width = session.run(session.blank_inputs())[0].size // EMBEDDING_PER_WIDTH
     # What a profile says of this network's estimate is taken to hold for the student's.
     correction = costs.networks[0].step_s / estimate(model, board, costs.threads).networks[0].step_s
