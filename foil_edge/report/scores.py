@@ -34,7 +34,9 @@ def _earlier_stages(
     """A checkpoint whose classes gave way to the user's has no stage to score."""
     if not (earlier := [each for each in run.history()[:-1] if each.classes]):
         return {}
-    tests = ScoringSet(clips, run.classes, run.front_end, run.window_s, scratch)
+    tests = ScoringSet(
+        clips, run.classes, run.front_end, run.window_s, scratch, run.head.pools_embeddings
+    )
     return {each.system.stages[0].domain: tests.accuracy(each) for each in earlier}
 
 

@@ -10,9 +10,10 @@ from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import Floats, FrontEnd, level_db
 from foil_edge.data.dataset import BACKGROUND
 from foil_edge.runtime.head import Head, concatenate
+from foil_edge.runtime.pooling import clip_windows, window_weight
 
 VOTING_RANGE_DB = 15  # a window whose peak is further under the clip's has no vote
-LEAST_PRESENCE = 0.12  # far under an event's threshold, as a clip probably does hold something
+LEAST_PRESENCE = 0.27  # under an event's threshold, as a clip probably does hold something
 
 
 class Scorer(Protocol):
@@ -48,9 +49,14 @@ def windows(blocks: Iterable[Floats], samples: int) -> Iterator[Floats]:
 
 
 def voters(
-    blocks: Iterable[Floats], front_end: FrontEnd, window_s: float
+    blocks: Iterable[Floats], front_end: FrontEnd, window_s: float, pooled: bool = False
 ) -> Iterator[tuple[float, Floats]]:
-    """The windows that may have a vote, as (peak level, log-mels)."""
+    """The windows that may have a vote, as (peak level, log-mels). If `pooled`, all have one."""
+    if pooled:
+        frames = front_end.window_frames(window_s)
+        for window in clip_windows(front_end.log_mel_pieces(blocks), front_end, frames):
+            yield float(level_db(window).max()), window
+        return
     loudest = -np.inf
     for samples in windows(blocks, front_end.samples_in(window_s)):
         window = front_end.log_mel(samples)
@@ -75,7 +81,7 @@ def combine(scorer: Scorer, votes: Iterable[tuple[float, Sequence[Floats]]]) -> 
         peaks.append(peak)
         predictions.append(head.predict(scorer.logits(embeddings)))
         if head.pools_embeddings:
-            pooled = pooled + np.float32(10 ** (peak / 20)) * concatenate(embeddings)
+            pooled = pooled + window_weight(np.array(peak, np.float32)) * concatenate(embeddings)
     chances, presence = map(np.array, zip(*predictions, strict=True))
     if head.pools_embeddings:
         probabilities = head.probabilities(scorer.logits([np.asarray(pooled)]))
@@ -87,5 +93,7 @@ def combine(scorer: Scorer, votes: Iterable[tuple[float, Sequence[Floats]]]) -> 
 
 
 def classify_file(scorer: Scorer, path: Path) -> Classification:
-    votes = voters(read_blocks(path), scorer.front_end, scorer.window_s)
+    votes = voters(
+        read_blocks(path), scorer.front_end, scorer.window_s, scorer.head.pools_embeddings
+    )
     return combine(scorer, ((peak, scorer.embed(window)) for peak, window in votes))

@@ -12,6 +12,7 @@ from foil_edge.runtime.rules import Limits
 
 SENSITIVITY_LOGITS = 8.0  # how far the thresholds move from a sensitivity of 0 to one of 1
 SMOOTHING_S = 0.64
+SURE_LOGITS = 0.5  # a hop this far over the threshold does not wait for the mean
 RELEASE_LOGITS = 2.0  # a sound is still heard this far under its threshold
 RECENT_S = 0.64  # a recency logit is positive if the sound was audible this lately
 # A pause in a long sound, or a louder sound over it, should not split its event.
@@ -71,7 +72,7 @@ class EventTracker:
         total = logits
         for at in range(len(self._hops) - 1):
             total = total + self._hops[at][1]
-        self._smoothed = total * np.float32(1 / len(self._hops))
+        self._smoothed = np.maximum(total / len(self._hops), logits - SURE_LOGITS)
         passing = (self._smoothed >= self._thresholds).nonzero()[0].tolist()
         for label in passing:
             if label not in self._sounds:

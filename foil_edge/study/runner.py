@@ -27,7 +27,9 @@ from foil_edge.training.run_io import RUN_FORMAT, load_run
 from foil_edge.training.settings import Choices, resolve
 
 
-def _read(dataset: Dataset, choices: Choices, start_from: Path | None, scratch: Path) -> StudyData:
+def _read(
+    dataset: Dataset, choices: Choices, start_from: Path | None, scratch: Path, pooled: bool
+) -> StudyData:
     start = load_run(start_from) if start_from else None
     if start and (start.head_kind != "linear" or len(start.domains) > 1):
         raise FoilError(f"A study starts from a base or a checkpoint, and {start_from} is neither.")
@@ -41,7 +43,7 @@ def _read(dataset: Dataset, choices: Choices, start_from: Path | None, scratch: 
     return StudyData(
         domains,
         everything,
-        ScoringSet(tests, classes[-1], front_end, window_s, scratch),
+        ScoringSet(tests, classes[-1], front_end, window_s, scratch, pooled),
         start and start.without_classes(),
     )
 
@@ -54,7 +56,8 @@ def _part(
     identity = hashlib.sha256(msgspec.json.encode(about))
     path = trials / f"{identity.hexdigest()[:16]}.json"
     if not path.exists():
-        trial = run_trial(choices, _read(dataset, choices, start_from, trials), wanted)
+        pooled = wanted[0] not in FROM_SCRATCH
+        trial = run_trial(choices, _read(dataset, choices, start_from, trials, pooled), wanted)
         write_whole(path, msgspec.json.encode(trial))
     return msgspec.json.decode(path.read_bytes(), type=Trial)
 

@@ -28,13 +28,14 @@ class ScoringSet:
         front_end: FrontEnd,
         window_s: float,
         scratch: Path,
+        pooled: bool,
     ) -> None:
         self.clips, self.classes = clips, classes
         self._peaks: list[list[float]] = []
         with TemporaryFile(dir=scratch) as file:
             for clip in progress(clips, "reading test clips"):
                 self._peaks.append([])
-                for peak, window in voters(read_blocks(clip.path), front_end, window_s):
+                for peak, window in voters(read_blocks(clip.path), front_end, window_s, pooled):
                     self._peaks[-1].append(peak)
                     file.write(window.tobytes())
             file.flush()

@@ -3,18 +3,23 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
+from foil_edge.console import progress
 from foil_edge.data.audioset import AUDIOSET_THRESHOLD, audioset_classes
 from foil_edge.data.labels import DCASE_CLASSES, clean_name, read_class_names
 from foil_edge.errors import FoilError
 from foil_edge.training.data.other_sounds import OtherSounds
+from foil_edge.training.device import seeded
 from foil_edge.training.head.detection import with_detectors, with_examples
+from foil_edge.training.head.examples import replay_cache
 from foil_edge.training.models.backbone import Backbone, frozen
-from foil_edge.training.replay.schedule import replay_domain, replay_sample
+from foil_edge.training.replay.inversion import ROBUST_BATCH, invert_robustly
+from foil_edge.training.replay.schedule import replay_sample
 from foil_edge.training.run import Domain, ExpertNetwork, Run
 from foil_edge.training.settings import FROZEN_RECIPE, Choices, resolve
 
 BASE_WINDOW_S = 1.92
-REPLAY_FRAMES, REPLAY_STEPS, LEAST_REPLAY = 128, 40, 64
 
 
 def _class_names(network: Backbone, class_file: Path | None) -> list[str]:
@@ -40,11 +45,7 @@ def first_run(network: Backbone, domain: str | None, class_file: Path | None) ->
     name = clean_name(domain or "AudioSet") if dimensions.multi_label else (domain or "D1").upper()
     domains = [Domain(name, list(range(len(classes))), clips=0, imported=True)]
     first, is_base = ExpertNetwork(name, frozen(network)), dimensions.architecture == "mobilenet"
-    choices = (
-        Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S, sizes={"replay_steps": REPLAY_STEPS})
-        if is_base
-        else Choices()
-    )
+    choices = Choices(recipe=FROZEN_RECIPE, window=BASE_WINDOW_S) if is_base else Choices()
     run = Run.of_network(resolve(choices), "checkpoint", classes, domains, first)
     if not dimensions.multi_label:
         return with_detectors(with_examples(Run.empty(run.settings), run, replay_sample(run)))
@@ -58,6 +59,7 @@ def first_run(network: Backbone, domain: str | None, class_file: Path | None) ->
 
 def with_other_sounds(run: Run) -> Run:
     """Replay of every class, for calibration and for the negatives of later detectors."""
-    count = max(len(run.classes), LEAST_REPLAY)
-    replay = replay_domain(run, run.domains[0], count, REPLAY_FRAMES)
-    return replace(run, other_sounds=OtherSounds.of(replay))
+    network, rng, inverted = run.primary(), seeded(run.settings.seed, "other sounds"), []
+    for labels in progress(torch.arange(len(run.classes)).split(ROBUST_BATCH), "replaying classes"):
+        inverted += invert_robustly(network, labels, rng)
+    return replace(run, other_sounds=OtherSounds.of(replay_cache(run.front_end, inverted, rng)))

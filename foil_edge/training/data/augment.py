@@ -89,7 +89,7 @@ class Augmenter:
             tail[lag:] += tail[:-lag] * db_to_power(np.maximum(-loss_db * lag, -120))
             lag *= 2
         # A real tail is not smooth: it fluctuates like noise, and has the room's resonances.
-        resonances = db_to_power(1.5 * rng.standard_normal(len(self._heights), np.float32))
+        resonances = db_to_power(rng.normal(0, 1.5, len(self._heights)).astype(np.float32))
         tail *= hiss(self.front_end, len(mel), rng) * resonances
         wet = np.float32(min(1, rng.uniform(0.1, 1.2)))
         return mel * (1 - wet) + tail * wet

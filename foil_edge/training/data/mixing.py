@@ -13,13 +13,14 @@ from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.noise import frame_power, noise
 
 # Levels are those of `frame_power`, in decibels: 0 is about -33 dBFS.
-PEAK_DB = (-10, 25)
-COVER_DB = (-18, 6)  # the peak of other sound, against the peak of a clip
+PEAK_DB = (-12, 26)
+COVER_DB = (-15, 9)  # the peak of other sound, against the peak of a clip
 SECOND_DB = (-8, 8)  # likewise for a second clip
 ROOM_DB = (-55, -22)  # and for the noise floor
 LOUD_DB, AUDIBLE_DB = 10, 15  # under a sound's peak
 COVERED_SHARE, PAIRED_SHARE = 0.45, 0.3
 ONSET_SHARE, ENDED_SHARE = 0.45, 0.2
+ONSET_FRAMES = (55, 170)  # less of a sound is too much like any other
 # Recordings often lack the highs, which must not be what tells them from replay.
 CUTOFFS_HZ = (4000, 7000, 7600, 7600, 7600, 11_000, np.inf, np.inf, np.inf, np.inf)
 
@@ -96,7 +97,7 @@ class Mixer:
         kind, speed = rng.random(), 1.05 ** rng.uniform(-1, 1)
         first, last = 0, frames  # the part of the window that the clip fills
         if kind < ONSET_SHARE:
-            first = max(0, frames - int(rng.integers(30, 130)))
+            first = max(0, frames - int(rng.integers(*ONSET_FRAMES)))
         elif kind > 1 - ENDED_SHARE:
             last = int(rng.integers(frames // 8, frames // 2))
         # One of the clip's loud frames falls within that part, and early in it for an onset.
@@ -118,7 +119,7 @@ class Mixer:
         """The frames of the sound itself, without its tail."""
         clip = clips.clips[index]
         if clip.start not in self._loud:
-            levels = level_db(clips.read(clip, clip.sound_frames))
+            levels = level_db(clips.read(clip, clip.sound_frames.astype(np.int64)))
             self._loud[clip.start] = clip.sound_frames[levels >= levels.max() - LOUD_DB]
         return self._loud[clip.start]
 
@@ -144,7 +145,7 @@ class Mixer:
         if rng.random() < 0.3:
             since_s %= 2 ** rng.uniform(-2.5, 0)
         held_s, decay_s = 2 ** rng.uniform(-6, 1.5), 2 ** rng.uniform(-6, -2.5)
-        return begun * np.exp(-np.clip((since_s - held_s) / decay_s, 0, 30))
+        return np.where(begun, np.exp(-np.clip((since_s - held_s) / decay_s, 0, 30)), 0)
 
     def _in_room(self, mel: Floats) -> Floats:
         """Power with a peak of about one, to log-mels at a real level over a noise floor."""

@@ -23,10 +23,10 @@ def _white(front_end: FrontEnd) -> Floats:
 
 @cache
 def _band_gains(front_end: FrontEnd) -> Floats:
-    """How much more power each band reads than a band of PANNs' front end: (bands,)."""
+    """Divided by these, the bands sum to the power that PANNs' front end reads: (bands,)."""
     if front_end == PANNS:
         return np.ones(front_end.bands, np.float32)
-    return _white(front_end).mean(axis=0) / _white(PANNS).mean()
+    return _white(front_end).mean(axis=0) * front_end.bands / _white(PANNS).mean(axis=0).sum()
 
 
 def frame_power(front_end: FrontEnd, mel: Floats) -> Floats:
@@ -103,7 +103,8 @@ def _drum(time_s: Floats, beat_s: float, rng: Generator) -> Floats:
 
 def music(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
     """Log-mels of a few instruments and drums, whose clear notes replay lacks: (frames, bands)."""
-    time_s = np.arange(frames * front_end.frame_samples, dtype=np.float32) / front_end.sample_rate
+    samples = np.arange(frames * front_end.frame_samples)
+    time_s = (samples / front_end.sample_rate).astype(np.float32)
     beat_s, key_hz = rng.uniform(0.1, 0.5), 65 * 2 ** rng.random()
     parts = [_notes(time_s, beat_s, key_hz, rng) for _ in range(rng.integers(1, 6))]
     parts += [_drum(time_s, beat_s, rng) for _ in range(rng.integers(4))]

@@ -13,7 +13,9 @@ def fit_clip_classifier(examples: Examples, classes: int, with_validation: bool 
     """From `clip_embedding` to logits. The order in which clips were learned changes nothing."""
     clips = examples.subset(examples.whole & (with_validation | ~examples.validation))
     targets = clips.labels[:, :1] == np.arange(classes)
-    fit, _ = ridge_regression(
-        clips.embeddings.astype(np.float32), targets.astype(np.float32), PENALTY
-    )
-    return Linear(SHARPNESS * fit.weight, SHARPNESS * fit.bias)
+    x = clips.embeddings.astype(np.float32)
+    # Standardized, the embedding's faint parts count too. The floor spares those that barely vary.
+    variance = x.var(axis=0)
+    spread = np.sqrt(variance + 0.1 * variance.mean() + 1e-12)
+    fit, _ = ridge_regression(x / spread, targets.astype(np.float32), PENALTY)
+    return Linear(SHARPNESS * fit.weight / spread, SHARPNESS * fit.bias)

@@ -14,13 +14,17 @@ from foil_edge.training.head.linear import Linear, logistic_regression, ridge_re
 
 Bools = NDArray[np.bool_]
 
-PENALTY, STEPS, REFIT_STEPS = 1e-3, 16, 8
+PENALTY, STEPS, REFIT_STEPS = 5e-4, 16, 8
 POSITIVE_WEIGHT = 0.3  # of a class's examples together, against 1 for all its negatives
 MOST_EXAMPLES = 30_000  # so that a fit takes no longer as domains add up
-STALE_S = 0.95  # a sound that ended longer ago than this need not be detected
-RESEMBLANCE = 3.0  # standard deviations over the other replayed classes
-FALSE_EVENTS_PER_HOUR = 6.0  # for each class, in sound that never lets up
-TAIL_QUANTILE, REAL_LEVEL, REAL_SLOPE, REAL_TAIL = 0.98, 2.2, 0.5, 0.6
+STALE_S = 0.95  # a sound this long ago has ended
+STALE_WEIGHT = 0.25  # more delays events; less misses a short clip's sound in `classify`
+RESEMBLANCE = 0.3  # the cosine of mean embeddings, around the mean of all replay
+FALSE_EVENTS_PER_HOUR = 7.0  # for each class, in sound that never lets up
+# Real household sound scores higher than replay. Measured on second homes, it raises false events
+# at that rate at a logit of LEVEL + SLOPE * (a high quantile of the held-out negatives' logits),
+# and e times fewer for each TAIL above that.
+TAIL_QUANTILE, REAL_LEVEL, REAL_SLOPE, REAL_TAIL = 0.98, 3.0, 0.5, 0.6
 RECENCY_EXAMPLES, RECENCY_PENALTY, RECENCY_MISSES = 600, 3.0, 0.04
 
 
@@ -47,6 +51,10 @@ def _ages_s(examples: Examples, classes: int) -> Floats:
     return ages_s[:classes]
 
 
+def _unit(x: Floats) -> Floats:
+    return x / (np.linalg.norm(x, axis=1, keepdims=True) + np.float32(1e-12))
+
+
 def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools) -> Bools:
     """Which examples hold replay that is much like the class itself: (classes, n)."""
     alone = (replayed[:, 0] != NOTHING) & ~holds.any(axis=0)
@@ -55,22 +63,18 @@ def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools) -> Bools:
         return np.zeros_like(holds)
     means = np.stack([x[alone & (replayed[:, 0] == label)].mean(axis=0) for label in labels])
     centre = means.mean(axis=0)
-    means = (means - centre) / np.linalg.norm(means - centre, axis=1, keepdims=True)
-    likeness = (_shares(holds) @ x - centre) @ means.T
-    excess = likeness - np.median(likeness, axis=1, keepdims=True)
     alike = np.zeros((len(holds), replayed.max() + 2), bool)  # the last column is for NOTHING
-    alike[:, labels] = excess > RESEMBLANCE * likeness.std(axis=1, keepdims=True)
+    alike[:, labels] = _unit(_shares(holds) @ x - centre) @ _unit(means - centre).T > RESEMBLANCE
     return alike[:, replayed[:, 0]] | alike[:, replayed[:, 1]]
 
 
-def _shares(chosen: Bools) -> Floats:
+def _shares(chosen: Bools | Floats) -> Floats:
     return chosen / np.maximum(1, chosen.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _false_events_per_hour(negatives: Floats, threshold: float) -> float:
-    """In sound that never lets up, as predicted from the logits of held-out negatives."""
-    level = REAL_LEVEL + REAL_SLOPE * float(np.quantile(negatives, TAIL_QUANTILE))
-    return FALSE_EVENTS_PER_HOUR * math.exp((level - threshold) / REAL_TAIL)
+def _threshold(held_out: Floats, false_events_per_hour: float) -> float:
+    level = REAL_LEVEL + REAL_SLOPE * float(np.quantile(held_out, TAIL_QUANTILE))
+    return level + REAL_TAIL * math.log(FALSE_EVENTS_PER_HOUR / false_events_per_hour)
 
 
 def _found(clips: NDArray[np.int32], passes: Bools) -> float | None:
@@ -97,9 +101,14 @@ def _recency(embeddings: NDArray[np.float16], ages_s: Floats) -> Linear:
 def fit_detectors(
     examples: Examples,
     classes: int,
+    window_s: float,
     false_events_per_hour: float = FALSE_EVENTS_PER_HOUR,
 ) -> Detectors:
-    """`examples` are those of every domain, and the replay negatives."""
+    """`examples` are those of every domain, and the replay negatives.
+
+    A trial fit without the validation examples gives the thresholds and the expected figures.
+    The final fit goes on from there with all the examples.
+    """
     examples = _thinned(examples)
     ages_s, validation = _ages_s(examples, classes), examples.validation
     # A last column of ones stands for the bias.
@@ -108,23 +117,29 @@ def fit_detectors(
     centred[:] = examples.embeddings
     centred -= (mean := centred.mean(axis=0))
     centred /= (spread := np.sqrt(np.einsum("ij,ij->i", centred, centred).mean()))
-    holds, positive = np.isfinite(ages_s), ages_s <= STALE_S
+    holds = np.isfinite(ages_s)
+    positive = np.where(ages_s > STALE_S, np.float32(STALE_WEIGHT), np.float32(1)) * holds
     negative = ~holds & ~_resembling(centred, examples.replayed, holds)
 
     def fit(among: Bools, start: Floats, steps: int) -> Floats:
-        weights = _shares(negative & among) + POSITIVE_WEIGHT * _shares(positive & among)
+        weights = _shares(negative & among) + POSITIVE_WEIGHT * _shares(positive * among)
         return logistic_regression(x, holds.astype(np.float32), weights, PENALTY, start, steps)
 
     trial = fit(~validation, np.zeros((classes, x.shape[1]), np.float32), STEPS)
-    alone = (examples.labels[:, 1] == NOTHING) & (examples.replayed[:, 0] == NOTHING)
-    thresholds, found, false = [], list[float | None](), []
+    has_class, has_replay = holds.any(axis=0), examples.replayed[:, 0] != NOTHING
+    alone, windows_an_hour = (examples.labels[:, 1] == NOTHING) & ~has_replay, 3600 / window_s
+    thresholds, found, false = [], [], []
     for label, logits in enumerate(trial @ x.T):
-        others = logits[negative[label] & validation & ~holds.any(axis=0)]
-        threshold = REAL_TAIL * math.log(_false_events_per_hour(others, 0) / false_events_per_hour)
-        thresholds.append(threshold)
-        false.append(_false_events_per_hour(others, threshold))
-        held = positive[label] & validation & alone
-        found.append(_found(examples.clips[held, 0], logits[held] >= threshold))
+        others, own = negative[label] & validation, holds[label] & validation & alone
+        # Background clips are often past false events. The fit learns them, and a threshold over
+        # them as well would cost many true events.
+        replay = others & ~has_class & has_replay
+        held_out = logits[replay if replay.any() else others]
+        thresholds.append(_threshold(held_out, false_events_per_hour))
+        passes = logits >= thresholds[-1]
+        found.append(_found(examples.clips[own, 0], passes[own]))
+        # Other classes and background clips may pass more often than the threshold allows for.
+        false.append(max(false_events_per_hour, windows_an_hour * float(passes[others].mean())))
 
     final = fit(np.ones_like(validation), trial, REFIT_STEPS)
     weight = final[:, :-1] / spread

@@ -1,7 +1,7 @@
 """The stored examples that detectors are fitted to. They stand in for audio that is gone."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain, islice
 from typing import Any
@@ -10,18 +10,19 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from foil_edge.audio.frontend import Floats, level_db
-from foil_edge.runtime.pooling import clip_embedding
+from foil_edge.audio.frontend import Floats, FrontEnd, level_db
+from foil_edge.runtime.pooling import clip_embedding, clip_windows
 from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, CachedClip, MelCache
 from foil_edge.training.data.mixing import Mixer, Mixture
+from foil_edge.training.data.noise import music
 
 Embed = Callable[[Floats], Floats]  # (n, frames, bands) -> (n, size), each of length one
 
 NOTHING = BACKGROUND_LABEL  # fills the places for labels that an example does not use
-WINDOWS_A_CLIP, LEAST_WINDOWS_A_CLASS, MOST_WINDOWS = 24, 300, 24_000
-NEGATIVES, GENERATED = 5000, 600
+WINDOWS_A_CLIP, LEAST_WINDOWS_A_CLASS, MOST_WINDOWS = 24, 300, 20_000
+NEGATIVES, GENERATED, TUNES = 5000, 600, 130
 VALIDATION_STRIDE = 4  # every fourth replayed class or background clip is for validation
-PIECE_WINDOWS, MOST_PIECES = 12, 16  # a long recording counts as several clips
+PIECE_S, MOST_PIECES = 10.5, 16
 _BATCH = 16
 
 
@@ -76,13 +77,13 @@ def _embedded(
     return parts
 
 
-def _pieces(clip: CachedClip, frames: int) -> list[NDArray[np.int64]]:
-    """The starts of half-overlapping windows, the last aligned to the end, in runs with sound."""
-    last = max(0, clip.length - frames)
-    starts = np.append(np.arange(0, last, frames // 2), last)
-    runs = np.array_split(starts, -(-len(starts) // PIECE_WINDOWS))
-    loud = [r for r in runs if np.ptp(clip.sound_frames.searchsorted([r[0], r[-1] + frames]))]
-    return loud[:: -(-len(loud) // MOST_PIECES)]
+def _pieces(clips: MelCache, clip: CachedClip) -> Iterator[Floats]:
+    """The clip's log-mels. A long recording counts as several clips, wherever it has sound."""
+    count = -(-clip.length // clips.front_end.frames_in(PIECE_S))
+    edges = np.linspace(0, clip.length, count + 1).astype(np.int64)
+    loud = np.unique(edges.searchsorted(clip.sound_frames, "right") - 1)
+    for at in loud[:: -(-len(loud) // MOST_PIECES)]:
+        yield clips.read(clip, np.arange(edges[at], edges[at + 1]))
 
 
 def _whole(
@@ -90,8 +91,8 @@ def _whole(
 ) -> list[Examples]:
     parts = []
     for number, clip in zip(numbers, clips.clips, strict=True):
-        for starts in _pieces(clip, frames):
-            windows = np.stack([clips.read(clip, start + np.arange(frames)) for start in starts])
+        for piece in _pieces(clips, clip):
+            windows = np.stack(list(clip_windows([piece], clips.front_end, frames)))
             embedding = clip_embedding(embed(windows), level_db(windows).max(axis=1))
             part = Examples(
                 embedding[None].astype(np.float16),
@@ -111,6 +112,15 @@ def _side(others: MelCache, validation: bool) -> MelCache:
     keys = np.where(others.labels == BACKGROUND_LABEL, np.arange(len(others)), others.labels)
     held = keys % VALIDATION_STRIDE == VALIDATION_STRIDE - 1
     return others.subset(np.flatnonzero(held == validation))
+
+
+def replay_cache(front_end: FrontEnd, inverted: Sequence[Floats], rng: Generator) -> MelCache:
+    """An inverted example of each of the base's classes, in order, and then generated music."""
+    cache, frames = MelCache(front_end), len(inverted[0])
+    tunes = (music(front_end, frames, rng) for _ in range(TUNES))
+    for label, log_mels in enumerate(chain(inverted, tunes)):
+        cache.add([log_mels], label, loops=True)
+    return cache
 
 
 def replay_negatives(

@@ -59,5 +59,5 @@ def ridge_regression(x: Floats, targets: Floats, penalty: float) -> tuple[Linear
     solved = np.linalg.inv(gram) @ x if len(x) < x.shape[1] else x @ np.linalg.inv(gram)
     weight = (targets - usual).T @ solved
     errors = targets - usual - x @ weight.T
-    left_out = targets - errors / np.maximum(1 - _dot(solved, x), 1e-6)
+    left_out = targets - errors / np.maximum(1 - 1 / len(x) - _dot(solved, x), 1e-6)
     return Linear(weight, usual - weight @ mean), left_out
