@@ -6,7 +6,8 @@ python benchmarks/make_starter.py DEBIAN --validation OUT   # less fold 4 and a 
 
 import argparse
 import shutil
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,15 +18,17 @@ from command import foil
 from make_benchmarks import PUBLIC_DATA
 from starter_audio import Kind, kinds
 
-from foil_edge.audio.frontend import PANNS
+from foil_edge.audio.frontend import PANNS, Floats
 from foil_edge.data.dataset import BACKGROUND, Clip
+from foil_edge.runtime.head import concatenate
 from foil_edge.starter import STARTER_RUN
 from foil_edge.training.data.loading import extend_classes, read_clips
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.noise import music
 from foil_edge.training.data.other_sounds import FIRST_SPEECH_OR_MUSIC, OtherSounds
 from foil_edge.training.device import seeded
-from foil_edge.training.head.examples import Examples
+from foil_edge.training.head.detection import float_embedder, other_sounds, with_detectors
+from foil_edge.training.head.examples import Examples, replay_negatives
 from foil_edge.training.incremental import NewDomain, add_domain
 from foil_edge.training.replay.sketches import invert_sketches, sketch
 from foil_edge.training.run import Run
@@ -35,9 +38,10 @@ from foil_edge.training.settings import Choices, resolve
 WINDOW_S = 2.56
 SIZES = {"least_steps": 3600, "rows": 1500, "replay_examples": 160}
 PIECE_FRAMES = 400
-REPLAY_A_KIND, REPLAY_A_CLASS, REPLAY_STEPS = 8, 4, 50
-GENERATED_KINDS, TUNES_A_KIND, TUNE_STRIDE = 8, 60, 5
-KEPT_EXAMPLES, KEPT_NEGATIVES = 5500, 500  # of the embedded mixtures, to keep the package small
+STORED = {"speech": 9, "music": 6, "synthetic speech": 20, "tunes": 12}  # log-mels of each kind
+STORED_A_CLASS, REPLAY_STEPS = 3, 60
+GENERATED_KINDS, TUNES_A_KIND = 8, 60
+KEPT_EXAMPLES, KEPT_NEGATIVES = 4500, 500  # of the embedded mixtures, to keep the package small
 
 
 def sounds(data: Path, last_fold: int, rooms: Sequence[str]) -> NewDomain:
@@ -61,45 +65,58 @@ def in_pieces(heard: Sequence[Kind]) -> MelCache:
     return cache
 
 
-def starting_points(real: MelCache, names: Sequence[str], frames: int) -> MelCache:
-    """Synthetic speech and generated music, under the labels of the real kinds.
+def _windows(
+    cache: MelCache, labels: Iterable[int], count: int, frames: int
+) -> list[tuple[Floats, int]]:
+    """So many of each label."""
+    rng = seeded(0, "windows", count)
+    return [
+        (cache.window(index, frames, rng), label)
+        for label in labels
+        for index in np.resize(rng.permutation(np.flatnonzero(cache.labels == label)), count)
+    ]
 
-    Replay that starts from noise lacks clear harmonics. It must never start from a recording.
-    """
-    rng, cache = seeded(0, "starting points"), MelCache(PANNS)
-    synthetic = FIRST_SPEECH_OR_MUSIC + np.flatnonzero(np.array(names) == "synthetic speech")
-    is_synthetic = np.isin(real.labels, synthetic)
-    for label, name in enumerate(names, FIRST_SPEECH_OR_MUSIC):
-        for index in rng.choice(np.flatnonzero(is_synthetic), 2 * REPLAY_A_KIND):
-            start = music(PANNS, frames, rng) if name == "music" else real.crop(index, frames, rng)
-            cache.add([start], label, loops=True)
+
+def _cache(windows: Iterable[tuple[Floats, int]]) -> MelCache:
+    cache = MelCache(PANNS)
+    for log_mels, label in windows:
+        cache.add([log_mels], label, loops=True)
     return cache
 
 
-def replayed(run: Run, clips: MelCache, real: MelCache, names: Sequence[str]) -> OtherSounds:
-    """What the network synthesizes from sketches of its classes, speech and music."""
+def to_store(run: Run, clips: MelCache, heard: MelCache, names: Sequence[str]) -> OtherSounds:
+    """Replay of what was recorded. What a synthesizer made is stored as it is."""
     rng, network, frames = seeded(0, "other sounds"), run.primary(), run.crop_frames
-    picks = [
-        (cache.window(index, frames, rng), label)
-        for cache, count in ((clips.sounds, REPLAY_A_CLASS), (real, REPLAY_A_KIND))
-        for label in np.unique(cache.labels).tolist()
-        if label < FIRST_SPEECH_OR_MUSIC + len(names)
-        for index in rng.choice(np.flatnonzero(cache.labels == label), count, replace=False)
-    ]
-    windows, labels = zip(*picks, strict=True)
-    sketches = sketch(network, windows, torch.tensor(labels), frames)
-    starts, replay = starting_points(real, names, frames), MelCache(PANNS)
-    for batch in torch.arange(len(labels)).split(32):
-        made = invert_sketches(network, sketches[batch], REPLAY_STEPS, starts, rng)
-        for log_mels, at in zip(made, batch.tolist(), strict=True):
-            replay.add([log_mels], labels[at], loops=True)
-    tunes = real.subset(np.flatnonzero(real.labels >= FIRST_SPEECH_OR_MUSIC + len(names)))
-    for index in range(0, len(tunes), TUNE_STRIDE):  # generated, so they can go as they are
-        replay.add([tunes.window(index, frames, rng)], tunes.clips[index].label, loops=True)
-    return OtherSounds.of(replay)
+    labels = defaultdict(list)
+    for label, name in enumerate([*names, *["tunes"] * GENERATED_KINDS], FIRST_SPEECH_OR_MUSIC):
+        labels[name].append(label)
+    made = {name: _windows(heard, labels[name], STORED[name], frames) for name in STORED}
+    recorded = _windows(clips, range(len(run.classes)), STORED_A_CLASS, frames)
+    windows, kinds = zip(*recorded, *made["speech"], *made["music"], strict=True)
+    sketches = sketch(network, windows, torch.tensor(kinds), frames)
+    # Replay that starts from noise lacks clear harmonics. It must never start from a recording.
+    starts = _cache(
+        (log_mels, label)
+        for name, like in (("speech", "synthetic speech"), ("music", "tunes"))
+        for label in labels[name]
+        for log_mels, _ in made[like]
+    )
+    replay = []
+    for batch in torch.arange(len(kinds)).split(32):
+        replay += invert_sketches(network, sketches[batch], REPLAY_STEPS, starts, rng)
+    stored = [*zip(replay, kinds, strict=True), *made["synthetic speech"], *made["tunes"]]
+    return OtherSounds.of(_cache(stored))
 
 
-def to_ship(run: Run, other_sounds: OtherSounds) -> Run:
+def with_more_negatives(run: Run) -> Run:
+    """False events come from the rare windows, so the detectors must see many."""
+    frames, rng = run.window_frames, seeded(0, "more negatives")
+    embed = float_embedder(run.networks[run.system.networks[0]], frames)
+    more = replay_negatives(other_sounds(run), frames, lambda x: concatenate([embed(x)]), rng, 2)
+    return with_detectors(replace(run, negatives=Examples.concatenate([run.negatives, more])))
+
+
+def to_ship(run: Run, stored: OtherSounds) -> Run:
     """With replay in place of the recordings, and the sizes of any `small` run.
 
     A later domain makes `negatives` again from replay, so most of the real ones join `examples`.
@@ -110,7 +127,7 @@ def to_ship(run: Run, other_sounds: OtherSounds) -> Run:
     return replace(
         run,
         settings=resolve(Choices(window=run.window_s)),
-        other_sounds=other_sounds,
+        other_sounds=stored,
         examples=rest.subset(np.sort(rng.permutation(len(rest))[:KEPT_EXAMPLES])),
         negatives=negatives.subset(slice(KEPT_NEGATIVES)),
     )
@@ -129,8 +146,8 @@ def write(run: Run, out: Path) -> None:
 
 def build(domain: NewDomain, heard: Sequence[Kind]) -> Run:
     real, empty = in_pieces(heard), Run.empty(resolve(Choices(window=WINDOW_S, sizes=SIZES)))
-    run = add_domain(replace(empty, other_sounds=OtherSounds.of(real)), domain)
-    return to_ship(run, replayed(run, domain.clips, real, [kind.name for kind in heard]))
+    run = with_more_negatives(add_domain(replace(empty, other_sounds=OtherSounds.of(real)), domain))
+    return to_ship(run, to_store(run, domain.clips, real, [kind.name for kind in heard]))
 
 
 if __name__ == "__main__":
