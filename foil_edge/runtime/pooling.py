@@ -36,7 +36,7 @@ def clip_windows(pieces: Iterable[Floats], front_end: FrontEnd, frames: int) -> 
 
 
 def window_weight(peak_db: Floats) -> Floats:
-    return 10 ** (peak_db / TENFOLD_DB)
+    return np.power(10, peak_db / TENFOLD_DB, dtype=np.float32)
 
 
 def clip_embedding(embeddings: Floats, peaks_db: Floats) -> Floats:

@@ -152,3 +152,14 @@ class MobileNet(Backbone):
             ]
         hidden = nn.functional.hardswish(self.dense(last(x).mean((2, 3))))
         return torch.cat([*parts, hidden], 1)
+
+    def streamed(self, recording: Tensor, window_frames: int) -> Tensor:
+        """The layers before the first squeeze-and-excitation see all, and the rest one window."""
+        first = next(layer for layer in self.modules() if isinstance(layer, SqueezeExcitation))
+        recording = recording[:, recording.shape[1] % self.stride_frames :]
+
+        def last_window(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            return inputs[0][:, :, -window_frames * inputs[0].shape[2] // recording.shape[1] :]
+
+        with first.register_forward_pre_hook(last_window):
+            return self(recording)
