@@ -97,12 +97,13 @@ def _mixtures(
     caches: Sequence[MelCache], others: MelCache, frames: int, rng: Generator
 ) -> Iterator[Floats]:
     """Endless windows as a listener meets them: onsets, sounds over each other, and no class."""
-    mixer, endless = Mixer(others.front_end, frames, rng), sys.maxsize
+    # A mixer remembers the clips that it has seen, so each cache needs its own.
+    mixer, endless = partial(Mixer, others.front_end, frames, rng), sys.maxsize
     covers = list(filter(len, [others, *(cache.background for cache in caches)]))
     sounds = filter(len, (cache.sounds for cache in caches))
-    positives = [mixer.positives(cache, covers, endless) for cache in sounds]
-    negatives = [mixer.negatives(c.subset(rng.permutation(len(c))), endless) for c in covers]
-    kinds = [positives, negatives, [mixer.generated(endless)]]
+    positives = [mixer().positives(cache, covers, endless) for cache in sounds]
+    negatives = [mixer().negatives(c.subset(rng.permutation(len(c))), endless) for c in covers]
+    kinds = [positives, negatives, [mixer().generated(endless)]]
     while True:
         if sources := kinds[rng.choice(len(kinds), p=MIXTURE_KINDS)]:
             yield next(sources[rng.integers(len(sources))]).log_mels
