@@ -19,5 +19,6 @@ def test_the_starter_names_held_out_sounds_through_portaudio(tmp_path):
     mic = VirtualMic(tmp_path, sounds + room)
     with Running("listen", "--model", STARTER_MODEL, "--device", mic.name, env=mic.env) as listen:
         starts = [listen.expect("event", label=label)["start"] for label in LABELS]
-        assert len(listen.of_type("event")) == len(LABELS)
+        heard = [event["label"] for event in listen.of_type("event")]
+    assert heard == ["baby_cry", "dog_bark", "dog_bark", "rooster"], "the dog pauses for 2 s"
     assert starts == pytest.approx([3, 13, 23], abs=1.5)
