@@ -1,6 +1,7 @@
 """`export`: calibrate, quantize, write, verify, and only then publish."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,17 +9,24 @@ import torch
 
 from foil_edge.console import progress
 from foil_edge.runtime.backends import FORMAT_OF_BACKEND
+from foil_edge.runtime.head import Part
 from foil_edge.runtime.manifest import (
     MODEL_FORMAT,
     GraphFormat,
     Manifest,
     StoredGraph,
+    StoredKit,
     StoredNetwork,
 )
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import check_hop
-from foil_edge.storage.writing import writing
+from foil_edge.storage.writing import Writer, writing
+from foil_edge.teaching.carrying import carried_over, check_carried
+from foil_edge.teaching.kit import Kit
+from foil_edge.training.head.detection import other_sounds
 from foil_edge.training.head.embeddings import embed
+from foil_edge.training.head.examples import Examples
+from foil_edge.training.head.linear import Linear
 from foil_edge.training.run import Run
 from foil_edge_calibration.inputs import Inputs
 from foil_edge_calibration.ranges import Ranges
@@ -58,16 +66,40 @@ def _quantization(run: Run, name: str, lowering: Lowering, inputs: Inputs) -> Qu
     return quantize(graph, ranges)
 
 
+def _kit(run: Run, writer: Writer) -> StoredKit | None:
+    """None for a run with no detectors or negatives, such as one of format 1."""
+    head = run.head
+    part: Part = "classes" if head.multi_label else "detectors"
+    if not run.negatives or part not in head.parts:
+        return None
+
+    def widened(examples: Examples) -> Examples:
+        own = torch.from_numpy(examples.embeddings).float()
+        return replace(examples, embeddings=run.widened(own, run.detector_networks).half().numpy())
+
+    weight = torch.cat(run.head_weights())[head.spans[part]].numpy()
+    detectors = Linear(weight, np.array(head.biases[part], np.float32))
+    examples = run.examples and widened(run.examples)
+    kit = Kit.of(widened(run.negatives), other_sounds(run), detectors, examples)
+    sizes = [network.embedding_size for network in run.backbones.values()]
+    return kit.save(writer, run.networks_fingerprint(), sizes)
+
+
 def export(
     run: Run,
     folder: Path,
     gather: Callable[[Run], Inputs],
     formats: Sequence[GraphFormat],
     hop_s: float,
+    force: bool = False,
 ) -> Manifest:
+    """What the folder was taught is kept. `force` sets it aside if the networks have changed."""
     for network in run.backbones.values():
         check_hop(hop_s, network.stride_s, run.window_s)
     with writing(MODEL_FORMAT, folder) as writer:
+        learned = {(clip.key, clip.folder) for clip in run.clips}
+        if not force:
+            check_carried(folder, run.networks_fingerprint(), learned)
 
         def write(stem: str, graph: Graph, quantization: Quantization) -> StoredGraph:
             files = {f: writer.add(stem, f, WRITERS[f](graph, quantization)) for f in formats}
@@ -100,6 +132,7 @@ def export(
             run_fingerprint=run.fingerprint(),
             calibration=inputs.source,
             same_class_percent={},
+            kit=_kit(run, writer),
         )
         verifier = Verifier(run, inputs.check, hop_s)
         for backend, form in FORMAT_OF_BACKEND.items():
@@ -108,5 +141,7 @@ def export(
                 agreements, manifest.same_class_percent[form] = verifier.check(model)
                 for stored, agreement in zip(networks, agreements, strict=True):
                     stored.agreement[form] = agreement
-        writer.publish(manifest)
+        manifest = carried_over(writer, manifest, learned)
+        # A model that was never taught can be exported again, so it needs no history.
+        writer.publish(manifest, "export" if manifest.taught or manifest.set_aside else None)
     return manifest

@@ -23,9 +23,20 @@ from foil_edge.console import show
     type=options.EXISTING_FOLDER,
     help="Calibrate on these recordings, not on replay.",
 )
+@click.option(
+    "--force",
+    is_flag=True,
+    help="If the networks have changed, set aside what the model was taught.",
+)
 @options.as_json
 def command(
-    run: Path, model: Path, form: Any, hop: float, calibration_audio: Path | None, as_json: bool
+    run: Path,
+    model: Path,
+    form: Any,
+    hop: float,
+    calibration_audio: Path | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Write a run as an INT8 model, in TFLite and ONNX."""
     from foil_edge.training.run_io import load_run
@@ -39,6 +50,7 @@ def command(
         gather,
         list(WRITERS) if form == "both" else [form],
         hop,
+        force,
     )
     if as_json:
         return options.print_json(manifest)

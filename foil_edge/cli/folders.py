@@ -1,18 +1,19 @@
 """Which run or model a command uses when the user names none."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from foil_edge.base.location import base_folder
-from foil_edge.cli.options import DEFAULT_MODEL, DEFAULT_RUN
+from foil_edge.cli.options import DEFAULT_MODEL, DEFAULT_RUN, FOLDER
 from foil_edge.console import say
 from foil_edge.errors import FoilError
 from foil_edge.starter import STARTER_MODEL, STARTER_RUN
 
 if TYPE_CHECKING:
     from foil_edge.runtime.clips import Scorer
+    from foil_edge.storage.formats import Format
 
 _EXPORT = "foil-edge export --int8"
 
@@ -60,11 +61,22 @@ def start_folder(start: str | None, has_method: bool) -> Path | None:
     return base
 
 
+def _has_default_model() -> bool:
+    """A folder whose first writing was cut short does not count."""
+    from foil_edge.runtime.manifest import MODEL_FORMAT
+
+    is_unfinished = DEFAULT_MODEL.exists() and (
+        MODEL_FORMAT.marker_name in (names := {path.name for path in DEFAULT_MODEL.iterdir()})
+        or names <= {".lock"}
+    )
+    return DEFAULT_MODEL.exists() and not is_unfinished
+
+
 def model_folder(named: Path | None) -> Path:
     """The model that `--model` means."""
     if named is not None:
         return or_base(named, "model")
-    if DEFAULT_MODEL.exists():
+    if _has_default_model():
         if _run_has_moved_on():
             say(f"{DEFAULT_MODEL} lacks what {DEFAULT_RUN} has learned since. Run: {_EXPORT}")
         return DEFAULT_MODEL
@@ -95,3 +107,27 @@ def scorer(run: Path | None, model: Path | None, backend: str | None, threads: i
     from foil_edge.training.run_io import load_run
 
     return FloatScorer(load_run(or_base(run, "run")))
+
+
+def run_or_model(command: Any) -> Any:
+    """The options that `to_change` takes."""
+    command = click.option("--model", type=FOLDER, help="A model's folder.")(command)
+    return click.option("--run", type=FOLDER, help="A run's folder.")(command)
+
+
+def to_change(run: Path | None, model: Path | None, ask: bool = True) -> tuple[Path, "Format[Any]"]:
+    """The folder that `undo` and `classes` mean. With `ask`, they do not guess between two."""
+    from foil_edge.runtime.manifest import MODEL_FORMAT
+
+    if run and model:
+        raise click.UsageError("Give --run or --model, not both.")
+    if not (run or model) and DEFAULT_RUN.exists():
+        if not _has_default_model():
+            run = DEFAULT_RUN
+        elif ask:
+            raise click.UsageError(f"Say which: --run {DEFAULT_RUN} or --model {DEFAULT_MODEL}")
+    if not run:
+        return model_folder(model), MODEL_FORMAT
+    from foil_edge.training.run_io import RUN_FORMAT
+
+    return or_base(run, "run"), RUN_FORMAT

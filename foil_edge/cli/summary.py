@@ -1,16 +1,57 @@
-"""What `train` and `import` print of the run that they have written."""
+"""What `train`, `import` and `teach` print of what they have done."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from foil_edge.cli.options import figure, print_json, print_table
-from foil_edge.console import show
+from foil_edge.console import printable, show
 
 if TYPE_CHECKING:
+    from foil_edge.training.head.effect import Conflict, Effect, Figures
     from foil_edge.training.run import Run
 
 MOST_CLASSES = 60  # beyond this, only those that are found least often are listed
+MOST_CONFLICTING = 20
+
+force = click.option("--force", is_flag=True, help="Learn even if an old class would lose much.")
+
+
+class Stopped(click.ClickException):
+    exit_code = 3
+
+    def __init__(self, conflicts: Sequence["Conflict"]) -> None:
+        lines = []
+        for each in conflicts:
+            lines.append(
+                f"{each.label} would be found {each.lost_points:.0f} points less often. "
+                "These clips sound like it, and have another label:"
+            )
+            lines += [f"  {clip}" for clip in each.clips[:MOST_CONFLICTING]]
+            if len(each.clips) > MOST_CONFLICTING:
+                lines.append("  ... (--json lists all)")
+        lines.append("They were not learned. Move or remove them, or insist with --force.")
+        super().__init__("\n".join(map(printable, lines)))
+
+
+def print_effects(effects: Sequence["Effect"]) -> None:
+    def cells(figures: "Figures | None") -> tuple[str, str, str]:
+        if figures is None:
+            return "-", "-", "-"
+        rate = figures.false_events_per_hour
+        return figure(figures.found_percent, 0), figure(rate, 0), str(figures.false_clips)
+
+    if effects:
+        print_table(
+            ["class", "found %", "false events / h", "false clips"],
+            [
+                (each.label, *map("{} -> {}".format, cells(each.before), cells(each.after)))
+                for each in effects
+            ],
+        )
 
 
 def _expected(run: "Run") -> dict[str, dict[str, float | None]]:

@@ -1,13 +1,17 @@
 """What `model.json` holds."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from foil_edge.audio.frontend import FrontEnd
 from foil_edge.runtime.head import GATE_KINDS, Head
+from foil_edge.runtime.taught import Taught
 from foil_edge.storage.files import File
 from foil_edge.storage.formats import Format, Versioned
+
+DEFAULT_MODEL = Path("foil-model")
 
 GraphFormat = Literal["tflite", "onnx"]
 
@@ -41,8 +45,17 @@ class StoredNetwork(msgspec.Struct, frozen=True):
         return self.step or self.window
 
 
+class StoredKit(msgspec.Struct, frozen=True):
+    """What `teach` needs."""
+
+    networks: str  # a fingerprint: taught examples serve any export that has the same
+    embedding_sizes: list[int]
+    negatives: File
+    summaries: File
+
+
 class Manifest(Versioned, kw_only=True):
-    head: Head
+    head: Head  # as exported
     front_end: FrontEnd
     window_s: float
     hop_s: float
@@ -51,6 +64,13 @@ class Manifest(Versioned, kw_only=True):
     run_fingerprint: str  # tells whether a run has changed since this was exported from it
     calibration: str
     same_class_percent: dict[GraphFormat, float]  # INT8 against float, on those same inputs
+    kit: StoredKit | None = None
+    taught: Taught | None = None
+    set_aside: dict[str, Taught] = {}  # taught on other networks, by their fingerprint
+
+    @property
+    def classes(self) -> list[str]:
+        return list((self.taught or Taught()).sources(self.head))
 
 
 def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from pathlib import Path
 from foil_edge.audio.frontend import FRONT_ENDS, Floats
 from foil_edge.errors import FoilError
 from foil_edge.runtime.backends import FORMAT_OF_BACKEND, SESSION_OF_FORMAT, Session, run_whole
-from foil_edge.runtime.head import Prediction
+from foil_edge.runtime.head import Prediction, concatenate
 from foil_edge.runtime.manifest import MODEL_FORMAT, Manifest, StoredGraph
+from foil_edge.runtime.taught import TaughtLayer
 from foil_edge.storage.files import checked
 
 
@@ -38,7 +39,10 @@ class Model:
                 f"{', '.join(usable)}. `foil-edge export --int8 --format both` writes all."
             )
         self.format = FORMAT_OF_BACKEND[self.backend]
-        self.head, self.classes = manifest.head, manifest.head.classes
+        taught = manifest.taught
+        self._taught = taught and TaughtLayer.load(self.folder, manifest.head, taught)
+        self.head = self._taught.head if self._taught else manifest.head
+        self.classes = self.head.classes
         self.front_end, self.window_s = manifest.front_end, manifest.window_s
         self.hop_s, self.open_graph = manifest.hop_s, open_graph or self._load
         self._classifier = partial(run_whole, self.open_graph(manifest.classifier))
@@ -58,7 +62,8 @@ class Model:
         return [self.open_graph(network.each_hop) for network in self.manifest.networks]
 
     def logits(self, embeddings: Sequence[Floats]) -> Floats:
-        return self.head.logits(embeddings, self._classifier)
+        logits = self.manifest.head.logits(embeddings, self._classifier)
+        return self._taught(logits, concatenate(embeddings)) if self._taught else logits
 
     def predict(self, embeddings: Sequence[Floats]) -> Prediction:
         return self.head.predict(self.logits(embeddings))

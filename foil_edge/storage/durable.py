@@ -33,12 +33,13 @@ def rename(source: Path, target: Path) -> None:
             os.close(folder)
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """Replace `path` durably and in one step."""
+def write_whole(path: Path, data: bytes, private: bool = False) -> None:
+    """Replace `path` durably and in one step. Only its owner can read a `private` file."""
     partial = path.with_name(f".{path.name}.partial")
+    mode = 0o600 if private else 0o666
     with reporting_disk_full(path):
         try:
-            with partial.open("wb") as file:
+            with open(partial, "wb", opener=lambda *given: os.open(*given, mode)) as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

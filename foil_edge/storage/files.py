@@ -10,7 +10,7 @@ from foil_edge.errors import FoilError
 
 # No separator can match, so a manifest cannot point outside its folder.
 STEM = r"[A-Za-z0-9_-]+\.[0-9a-f]{12}"
-SUFFIXES = {"run": "safetensors|npz", "model": "tflite|onnx|npz"}
+SUFFIXES = {"run": "safetensors|json", "model": "tflite|onnx|npz|json"}
 
 
 class File(msgspec.Struct, frozen=True):

@@ -11,13 +11,23 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from foil_edge.errors import FoilError
-from foil_edge.storage.files import STEM, SUFFIXES
+from foil_edge.storage.files import STEM, SUFFIXES, File
 
 MAX_MANIFEST_BYTES = 16 << 20
 
 
+class Step(msgspec.Struct, frozen=True):
+    """A change that can be undone."""
+
+    action: str
+    time: str  # ISO 8601
+    manifest: File  # as it was before
+    files: list[File]  # those that the change replaced. All others are shared.
+
+
 class Versioned(msgspec.Struct, kw_only=True):
     version: Annotated[int, msgspec.Meta(ge=1)]
+    history: list[Step] = []  # oldest first
 
 
 M = TypeVar("M", bound=Versioned)
@@ -57,7 +67,7 @@ class Format(Generic[M]):
         """The names of the files, finished or not, that a writer of this format made."""
         pattern = re.compile(rf"\.?{STEM}\.({SUFFIXES[self.noun]})(\.partial)?")
         names = set(filter(pattern.fullmatch, names_in(folder)))
-        # A run and a model may share a folder, and both have .npz files.
+        # A run and a model may share a folder, and both have .json files.
         for noun in SUFFIXES.keys() - {self.noun}:
             if (other := folder / f"{noun}.json").is_file():
                 text = _read_manifest(other)

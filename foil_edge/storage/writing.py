@@ -10,16 +10,20 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from foil_edge.console import say
 from foil_edge.errors import FoilError
 from foil_edge.storage.durable import rename, reporting_disk_full, write_whole
-from foil_edge.storage.files import File, files_in
-from foil_edge.storage.formats import Format, Versioned, names_in
+from foil_edge.storage.files import File, checked, files_in
+from foil_edge.storage.formats import Format, Step, Versioned, names_in
 
 LOCK = ".lock"
+MOST_STEPS = 10
 
 
 def _remove_if_empty(folder: Path) -> None:
@@ -42,13 +46,16 @@ class Writer:
         )  # checkpoints and caches, kept until the next `publish`
         self._manifest, self._marker = folder / form.manifest_name, folder / form.marker_name
         self._unpublished: set[str] = set()
+        self.earlier: bytes | None = None  # the manifest that `undo` is to bring back
 
     def open(self) -> None:
-        if not self._manifest.exists():
+        if self._manifest.exists():
+            self.earlier = self._manifest.read_bytes()
+        else:
             self._marker.touch()
         self.scratch.mkdir(exist_ok=True)
 
-    def add(self, stem: str, suffix: str, data: bytes) -> File:
+    def add(self, stem: str, suffix: str, data: bytes, private: bool = False) -> File:
         digest = hashlib.sha256(data).hexdigest()
         file = File(f"{stem}.{digest[:12]}.{suffix}", digest, len(data))
         path = self.folder / file.name
@@ -56,13 +63,28 @@ class Writer:
             self._unpublished.add(file.name)
         elif path.read_bytes() == data:
             return file
-        write_whole(path, data)
+        write_whole(path, data, private)
         return file
 
-    def publish(self, manifest: Versioned) -> None:
-        text = self._format.encode(manifest)
+    def _history(self, earlier: bytes, manifest: Versioned, action: str) -> list[Step]:
+        before = self._format.decode(earlier, self._manifest)
+        if history := before.history:
+            earlier = self._format.encode(before := replace(before, history=[]))
+        shared = set(files_in(replace(manifest, history=[])))
+        replaced = [file for file in files_in(before) if file not in shared]
+        time = datetime.now().astimezone().isoformat(timespec="seconds")
+        step = Step(action, time, self.add(self._format.noun, "json", earlier), replaced)
+        return [*history, step][-MOST_STEPS:]
+
+    def publish(self, manifest: Versioned, action: str | None = None) -> None:
+        """With an `action`, all that this writer has published is one step that can be undone."""
+        if action and self.earlier:
+            manifest = replace(manifest, history=self._history(self.earlier, manifest, action))
+        self.publish_text(self._format.encode(manifest))
+
+    def publish_text(self, text: bytes) -> None:
         try:
-            self._format.decode(text, Path(self._manifest.name))
+            manifest = self._format.decode(text, Path(self._manifest.name))
         except FoilError as error:
             raise FoilError(f"{self.folder} is left as it was, because the new {error}") from None
         if self._marker.exists():
@@ -128,3 +150,21 @@ def writing(form: Format[Any], folder: Path) -> Iterator[Writer]:
         stack.callback(writer.close)
         writer.open()
         yield writer
+
+
+def undo(form: Format[Any], folder: Path) -> tuple[Step, int]:
+    """Go back one step. Return it, and how many are left."""
+    nothing = FoilError(f"There is nothing to undo in {folder}.")
+    if not form.read(folder).history:  # a folder that cannot be written gets this answer too
+        raise nothing
+    with writing(form, folder) as writer:
+        if not (history := form.read(folder).history):
+            raise nothing
+        *left, step = history
+        path = checked(folder, step.manifest)
+        earlier = form.decode(text := path.read_bytes(), path)
+        for file in step.files:
+            checked(folder, file)
+        # The oldest state may be of an earlier format, and so is put back as it was written.
+        writer.publish_text(form.encode(replace(earlier, history=left)) if left else text)
+    return step, len(left)

@@ -14,6 +14,7 @@ from torch import Tensor
 from foil_edge.audio.frontend import PANNS, Floats, FrontEnd
 from foil_edge.data.audioset import HOUSEHOLD_ALERTS
 from foil_edge.runtime.head import Head, Part, Prediction
+from foil_edge.training.data.known_clips import KnownClip
 from foil_edge.training.data.other_sounds import OtherSounds
 from foil_edge.training.device import device
 from foil_edge.training.head.embeddings import Embeddings
@@ -108,6 +109,7 @@ class Run:
     examples: Examples | None = None  # mixtures of the domains' clips
     negatives: Examples | None = None  # mixtures of other sounds
     other_sounds: OtherSounds | None = None
+    clips: list[KnownClip] = field(default_factory=list)  # a run of format 1 has no record of them
     detected_by: list[str] | None = None  # set only by `with_stages`
 
     @classmethod
@@ -278,9 +280,18 @@ class Run:
     def fingerprint(self) -> str:
         """The head is fitted last, on all the networks, so any change shows in it."""
         content = torch.cat(self.head_weights()).numpy().tobytes()
-        if self.gate is None:  # thresholds alone may have changed
-            content += np.array(self.thresholds).tobytes()
+        if self.gate is None:  # thresholds or names alone may have changed
+            content += np.array(self.thresholds).tobytes() + msgspec.json.encode(self.classes)
         return hashlib.sha256(content).hexdigest()
+
+    def networks_fingerprint(self) -> str:
+        """The same for runs that embed a window alike, whatever their classes."""
+        digest = hashlib.sha256(str(self.window_frames).encode())
+        for network in self.backbones.values():
+            for name, values in network.named_parameters():
+                if not name.startswith("output."):
+                    digest.update(values.detach().cpu().numpy().tobytes())
+        return digest.hexdigest()
 
 
 class FloatScorer:
