@@ -93,12 +93,13 @@ def scorer(run: Path | None, model: Path | None, backend: str | None, threads: i
     """What `--run`, `--model` and `--backend` mean. By default, the newer of the two is used."""
     from importlib.util import find_spec
 
+    from foil_edge.runtime.manifest import MODEL_FORMAT
     from foil_edge.runtime.model import Model
 
     if run and (model or backend):
         raise click.UsageError("--run is float and needs no back end. Give --run or --model.")
     may_choose = not (run or model or backend) and DEFAULT_MODEL.exists() and find_spec("torch")
-    if may_choose and _run_has_moved_on():
+    if may_choose and _run_has_moved_on() and not MODEL_FORMAT.read(DEFAULT_MODEL).taught:
         say(f"{DEFAULT_RUN} has learned more than {DEFAULT_MODEL} holds, so this uses the run.")
         run = DEFAULT_RUN
     if not run:
@@ -130,4 +131,7 @@ def to_change(run: Path | None, model: Path | None, ask: bool = True) -> tuple[P
         return model_folder(model), MODEL_FORMAT
     from foil_edge.training.run_io import RUN_FORMAT
 
-    return or_base(run, "run"), RUN_FORMAT
+    run = or_base(run, "run")
+    if ask and run.resolve() in {p.resolve() for p in (STARTER_RUN, base_folder("run")) if p}:
+        raise FoilError("The base and the starter stay as they are. `train --from` makes a copy.")
+    return run, RUN_FORMAT

@@ -27,7 +27,7 @@ class Stopped(click.ClickException):
         lines = []
         for each in conflicts:
             lines.append(
-                f"{each.label} would be found {each.lost_points:.0f} points less often. "
+                f"{each.label} would lose {each.lost_points:.0f}% of what it finds. "
                 "These clips sound like it, and have another label:"
             )
             lines += [f"  {clip}" for clip in each.clips[:MOST_CONFLICTING]]
@@ -46,7 +46,7 @@ def print_effects(effects: Sequence["Effect"]) -> None:
 
     if effects:
         print_table(
-            ["class", "found %", "false events / h", "false clips"],
+            ["class", "windows found %", "false events / h", "false clips"],
             [
                 (each.label, *map("{} -> {}".format, cells(each.before), cells(each.after)))
                 for each in effects
@@ -67,7 +67,13 @@ def _expected(run: "Run") -> dict[str, dict[str, float | None]]:
     }
 
 
-def print_run(folder: Path, run: "Run", as_json: bool) -> None:
+def print_run(
+    folder: Path,
+    run: "Run",
+    as_json: bool,
+    effects: Sequence["Effect"] = (),
+    conflicts: Sequence["Conflict"] = (),
+) -> None:
     from foil_edge.training.distributed import is_first
 
     if not is_first():
@@ -75,7 +81,11 @@ def print_run(folder: Path, run: "Run", as_json: bool) -> None:
     expected = _expected(run)
     if as_json:
         about = {"run": str(folder), "classes": run.classes, "domains": run.domains}
+        about |= {"effects": effects, "conflicts": conflicts}
         return print_json(about | {"networks": list(run.networks), "expected": expected})
+    print_effects(effects)
+    if conflicts:
+        return
     if expected:
         weakest = set(
             sorted(expected, key=lambda c: expected[c]["found_percent"] or 0)[:MOST_CLASSES]

@@ -21,6 +21,7 @@ from foil_edge.cli import folders, options, summary
     metavar="RUN",
     help="Go on from `base`, `starter`, `scratch` or a copy of a run.  [default: base, if pulled]",
 )
+@summary.force
 @options.as_json
 def command(
     data: Path,
@@ -28,16 +29,29 @@ def command(
     config: Path | None,
     domain: str | None,
     start: str | None,
+    force: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Learn the domains in DATA that the run does not know yet."""
+    """Learn the domains and the clips in DATA that the run does not know yet.
+
+    If DATA is a model, learn what it was taught.
+    """
     from foil_edge.data.layouts import read_dataset
+    from foil_edge.runtime.manifest import MODEL_FORMAT
+    from foil_edge.teaching.carrying import taught_examples
     from foil_edge.training.run_io import RUN_FORMAT
     from foil_edge.training.settings import read_choices
-    from foil_edge.training.train import train
+    from foil_edge.training.train import bring_back, train
     from foil_edge_export.frozen_base import int8_embedder
 
-    dataset, choices = read_dataset(data, domain), read_choices(config, **flags)
+    dataset = None if MODEL_FORMAT.holds(data) else read_dataset(data, domain)
+    choices = read_choices(config, **flags)
     start_from = folders.start_folder(start, choices.has_method or RUN_FORMAT.holds(run))
-    summary.print_run(run, train(dataset, run, choices, start_from, int8_embedder), as_json)
+    if dataset:
+        result = train(dataset, run, choices, start_from, int8_embedder, force)
+    else:
+        result = bring_back(taught_examples(data), run, choices, start_from, force)
+    summary.print_run(run, result.run, as_json, result.effects, result.conflicts)
+    if result.conflicts:
+        raise summary.Stopped(result.conflicts)

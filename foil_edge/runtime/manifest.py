@@ -66,7 +66,7 @@ class Manifest(Versioned, kw_only=True):
     same_class_percent: dict[GraphFormat, float]  # INT8 against float, on those same inputs
     kit: StoredKit | None = None
     taught: Taught | None = None
-    set_aside: dict[str, Taught] = {}  # taught on other networks, by their fingerprint
+    set_aside: dict[str, Taught] = msgspec.field(default_factory=dict)  # by `kit.networks`
 
     @property
     def classes(self) -> list[str]:

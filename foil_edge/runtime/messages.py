@@ -17,14 +17,16 @@ class Scores(msgspec.Struct, frozen=True, tag="scores"):
     decisions: dict[str, Decision] = {}  # for each class that may raise events
 
 
-class Event(msgspec.Struct, frozen=True, tag="event"):
+class Event(msgspec.Struct, frozen=True, tag="event", omit_defaults=True):
     label: str
     start: float
     score: float
+    clip: str | None = None  # where `listen --save-clips` is to write its audio
 
 
-class EventEnd(msgspec.Struct, frozen=True, tag="event_end"):
+class EventEnd(msgspec.Struct, frozen=True, tag="event_end", omit_defaults=True):
     label: str
     start: float
     end: float
     score: float  # the highest that the event reached
+    clip: str | None = None

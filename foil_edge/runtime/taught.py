@@ -39,9 +39,10 @@ class Taught(msgspec.Struct, frozen=True):
     def head(self, exported: Head) -> Head:
         """It describes the logits that `TaughtLayer` gives."""
         sources, count = self.sources(exported), len(exported.classes)
-        parts: dict[Part, int] = {
+        sizes: dict[Part, int] = {**exported.parts, "recency": count}
+        parts = {
             part: size if part == "audioset" else size // count * len(sources)
-            for part, size in (exported.parts | {"recency": count}).items()
+            for part, size in sizes.items()
         }
         alerts = None
         if exported.alerts is not None:

@@ -39,7 +39,7 @@ def write_whole(path: Path, data: bytes, private: bool = False) -> None:
     mode = 0o600 if private else 0o666
     with reporting_disk_full(path):
         try:
-            with open(partial, "wb", opener=lambda *given: os.open(*given, mode)) as file:
+            with open(partial, "wb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())

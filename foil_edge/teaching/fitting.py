@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from foil_edge.audio.frontend import Floats
 from foil_edge.data.dataset import BACKGROUND
@@ -43,7 +44,7 @@ class Fitter:
         deviations = self.negatives[::3] - self.negatives[::3].mean(axis=0)
         return deviations / np.sqrt(np.square(deviations).sum(axis=1).mean())
 
-    def joined(self, embeddings: Floats) -> Floats:
+    def joined(self, embeddings: NDArray[np.float16]) -> Floats:
         """Taught examples keep each embedding's length, which a network's output layer needs."""
         return concatenate(np.split(embeddings.astype(np.float32), self._splits, axis=1))
 

@@ -1,5 +1,7 @@
 """The effect of teaching on each class. A model has no validation clips, so stand-ins serve."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foil_edge.runtime.taught import TaughtLayer
@@ -52,4 +54,4 @@ def compare(
 
 
 def _bare(examples: Examples) -> Examples:
-    return Examples(**examples.arrays() | {"embeddings": examples.embeddings[:, :0]})
+    return replace(examples, embeddings=examples.embeddings[:, :0])

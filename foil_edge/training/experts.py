@@ -98,7 +98,9 @@ class ExpertTrainer:
 
     def fine_tuned(self, name: str, replay: Sequence[MelCache]) -> Backbone:
         seeded(self._run.settings.seed, name)
-        network = with_outputs(self._run.primary(), self._outputs, len(self._run.classes))
+        primary = self._run.primary()  # it lacks the classes that were added to a known domain
+        known = min(len(self._run.classes), primary.dimensions.outputs)
+        network = with_outputs(primary, self._outputs, known)
         # A pretrained MobileNet loses what it knows at the rate that suits a CNN14.
         pace = PRETRAINED_PACE if network.dimensions.architecture == "mobilenet" else 1
         return self.fit(name, network, replay, FINE_TUNING, pace)

@@ -134,7 +134,7 @@ def _accuracy(run: Run, clips: MelCache) -> Accuracy:
     return accuracy(clips.labels.tolist(), chosen)
 
 
-def _logistic_stage(run: Run, validation: bool) -> Stage:
+def logistic_stage(run: Run, validation: bool) -> Stage:
     """Fitted to the stored examples, with or without those for validation."""
     assert run.examples
     fitted = fit_clip_classifier(run.examples, len(run.classes), validation)
@@ -169,10 +169,10 @@ def add_domain(run: Run, new: NewDomain, embedder: Embedder = float_embedder) ->
         return with_thresholds_over(grown, new.clips)
     grown = with_examples(run, grown, {new.name: new.clips}, new.validation, embedder)
     if is_frozen and new.clips.sounds:
-        stages = [*run.system.stages, _logistic_stage(grown, validation=True)]
+        stages = [*run.system.stages, logistic_stage(grown, validation=True)]
         grown = replace(grown, systems=[replace(grown.system, stages=stages)])
         if new.validation:
-            trials = {run.system.name: _logistic_stage(grown, validation=False)}
+            trials = {run.system.name: logistic_stage(grown, validation=False)}
     grown = with_detectors(grown)
 
     if new.validation:

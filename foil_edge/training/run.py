@@ -70,6 +70,11 @@ class StoredDetectors:
     found_percent: Floats  # (classes,): of validation windows, or NaN if there were none
     false_events_per_hour: Floats  # (classes,): in other sounds that never let up
 
+    def logits(self, embeddings: NDArray[np.float16]) -> Floats:
+        """(n, classes). The embeddings of networks that were added later are left out."""
+        size = self.weights.shape[2]
+        return embeddings[:, :size].astype(np.float32) @ self.weights[0].T + self.biases[0]
+
     def first(self, count: int) -> "StoredDetectors":
         figures = self.found_percent[:count], self.false_events_per_hour[:count]
         return StoredDetectors(self.weights[:, :count], self.biases[:, :count], *figures)

@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import safetensors
-import safetensors.numpy
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from foil_edge.errors import FoilError
-from foil_edge.storage.files import File, checked
+from foil_edge.storage.files import File
 from foil_edge.storage.formats import Format, Versioned
 from foil_edge.storage.writing import Writer, writing
+from foil_edge.training.data.known_clips import read_known
 from foil_edge.training.data.other_sounds import OtherSounds
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.head.examples import Examples
@@ -34,7 +32,8 @@ from foil_edge.training.run import (
     System,
 )
 from foil_edge.training.settings import Settings
-from foil_edge.training.tensor_io import as_tensors, to_bytes
+from foil_edge.training.shared_rows import SharedRows, load_rows, save_rows
+from foil_edge.training.tensor_io import add_arrays, as_tensors, read_arrays, to_bytes
 
 
 class StoredNetwork(msgspec.Struct, frozen=True):
@@ -67,6 +66,9 @@ class RunManifest(Versioned, kw_only=True):
     started_from: str | None = None
     arrays: dict[str, File] = msgspec.field(default_factory=dict)  # by the names in `_ARRAYS`
     fingerprints: list[str] = msgspec.field(default_factory=list)  # the last is the run's own
+    # The embeddings of `examples` and of each `rows/<system>`, which their files then lack.
+    shared: dict[str, SharedRows] = msgspec.field(default_factory=dict)
+    clips: File | None = None  # which have been learned
 
 
 _ARRAYS: dict[str, Any] = {
@@ -109,14 +111,9 @@ def creating_run(folder: Path) -> Iterator[Writer]:
         yield writer
 
 
-def save_run(run: Run, writer: Writer) -> Run:
-    """Return the run as it is stored, with its fingerprint noted."""
+def save_run(run: Run, writer: Writer, action: str | None = None) -> Run:
+    """Return the run as it is stored, with its fingerprint noted. `action` names the step."""
     run = replace(run, fingerprints=list(dict.fromkeys([*run.fingerprints, run.fingerprint()])))
-
-    def add_arrays(stem: str, arrays: dict[str, NDArray[Any]]) -> File:
-        # safetensors takes an array's memory as it lies.
-        laid_out = {name: array.copy("C") for name, array in arrays.items()}
-        return writer.add(stem, "safetensors", safetensors.numpy.save(laid_out))
 
     memory = {"labels": run.system.embeddings.labels}
     if run.gate is not None:
@@ -129,12 +126,25 @@ def save_run(run: Run, writer: Writer) -> Run:
                 memory[f"bias/{system.name}/{stage.domain}"] = stage.bias
     for domain, sketches in run.sketches.items():
         memory |= {f"sketch_{k}/{domain}": torch.as_tensor(v) for k, v in vars(sketches).items()}
+    arrays = {name: dict(vars(each)) for name in _ARRAYS if (each := getattr(run, name))}
+    large = {
+        name: memory.pop(name).half().numpy()
+        for name in list(memory)
+        if name.startswith("rows/") and len(memory[name])
+    }
+    if run.examples:
+        large["examples"] = arrays["examples"].pop("embeddings")
+    earlier = RUN_FORMAT.read(writer.folder).shared if RUN_FORMAT.holds(writer.folder) else {}
+    shared = {
+        name: save_rows(writer, "embeddings", rows, earlier[name].parts if name in earlier else [])
+        for name, rows in large.items()
+    }
     networks = {
         name: StoredNetwork(
             each.expert,
             each.network.dimensions,
             writer.add(name, "safetensors", to_bytes(each.network.state_dict())),
-            add_arrays(f"{name}-int8", each.quantization) if each.quantization else None,
+            add_arrays(writer, f"{name}-int8", each.quantization) if each.quantization else None,
         )
         for name, each in run.networks.items()
     }
@@ -156,33 +166,28 @@ def save_run(run: Run, writer: Writer) -> Run:
         memory=writer.add("memory", "safetensors", to_bytes(memory)),
         fingerprints=run.fingerprints,
         started_from=run.started_from,
-        arrays={n: add_arrays(n, vars(each)) for n in _ARRAYS if (each := getattr(run, n))},
+        arrays={name: add_arrays(writer, name, each) for name, each in arrays.items()},
+        shared=shared,
+        clips=writer.add("clips", "json", msgspec.json.encode(run.clips)) if run.clips else None,
     )
-    writer.publish(manifest)
+    writer.publish(manifest, action)
     return run
 
 
 def _decode(folder: Path, file: File) -> dict[str, Tensor]:
-    return as_tensors(_arrays(folder, file))
-
-
-def _arrays(folder: Path, file: File) -> dict[str, NDArray[Any]]:
-    try:
-        return safetensors.numpy.load(checked(folder, file).read_bytes())
-    except safetensors.SafetensorError as error:
-        raise FoilError(f"{folder} is damaged: {file.name}: {error}") from None
+    return as_tensors(read_arrays(folder, file))
 
 
 def load_other_sounds(folder: Path) -> OtherSounds | None:
     file = RUN_FORMAT.read(folder).arrays.get("other_sounds")
-    return OtherSounds(**_arrays(folder, file)) if file else None
+    return OtherSounds(**read_arrays(folder, file)) if file else None
 
 
 def _load_network(folder: Path, stored: StoredNetwork) -> ExpertNetwork:
     with torch.device("meta"):
         network = build(stored.dimensions)
     network.load_state_dict(_decode(folder, stored.file), assign=True)
-    quantization = _arrays(folder, stored.quantization) if stored.quantization else None
+    quantization = read_arrays(folder, stored.quantization) if stored.quantization else None
     return ExpertNetwork(stored.expert, frozen(network), quantization)
 
 
@@ -212,7 +217,13 @@ def load_run(folder: Path) -> Run:
     manifest = RUN_FORMAT.read(folder)
     memory = _decode(folder, manifest.memory)
     sketched = [d.name for d in manifest.domains if f"sketch_values/{d.name}" in memory]
+    arrays = {name: read_arrays(folder, file) for name, file in manifest.arrays.items()}
     try:
+        for name, stored_rows in manifest.shared.items():
+            if name == "examples":
+                arrays[name]["embeddings"] = load_rows(folder, stored_rows)
+            else:
+                memory[name] = torch.from_numpy(load_rows(folder, stored_rows)).float()
         run = Run(
             manifest.settings,
             [_load_system(memory, name, stored) for name, stored in manifest.systems.items()],
@@ -225,13 +236,14 @@ def load_run(folder: Path) -> Run:
             manifest.thresholds,
             manifest.fingerprints,
             manifest.started_from,
-            **{n: _ARRAYS[n](**_arrays(folder, file)) for n, file in manifest.arrays.items()},
+            clips=read_known(folder, manifest.clips),
+            **{name: _ARRAYS[name](**each) for name, each in arrays.items()},
         )
         if manifest.version == 1:  # its gate was over the first system's networks alone
             run = replace(run, gate=run.widened(memory["gate"], run.system.networks))
             return replace(run, fingerprints=[run.fingerprint()])
         return run
-    except (KeyError, RuntimeError, TypeError) as error:
+    except (LookupError, RuntimeError, TypeError, ValueError) as error:
         raise FoilError(
             f"{folder} is damaged: its manifest and its files disagree: {error}"
         ) from None

@@ -1,12 +1,18 @@
 """Named tensors as safetensors bytes."""
 
+from pathlib import Path
 from typing import Any
 
+import safetensors
 import safetensors.numpy
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from foil_edge.errors import FoilError
+from foil_edge.storage.files import File, checked
+from foil_edge.storage.writing import Writer
 
 
 def to_bytes(tensors: dict[str, Tensor]) -> bytes:
@@ -28,3 +34,16 @@ def as_tensors(arrays: dict[str, NDArray[Any]]) -> dict[str, Tensor]:
 
 def from_bytes(content: bytes) -> dict[str, Tensor]:
     return as_tensors(safetensors.numpy.load(content))
+
+
+def add_arrays(writer: Writer, stem: str, arrays: dict[str, NDArray[Any]]) -> File:
+    # safetensors takes an array's memory as it lies.
+    laid_out = {name: array.copy("C") for name, array in arrays.items()}
+    return writer.add(stem, "safetensors", safetensors.numpy.save(laid_out))
+
+
+def read_arrays(folder: Path, file: File) -> dict[str, NDArray[Any]]:
+    try:
+        return safetensors.numpy.load(checked(folder, file).read_bytes())
+    except safetensors.SafetensorError as error:
+        raise FoilError(f"{folder} is damaged: {file.name}: {error}") from None

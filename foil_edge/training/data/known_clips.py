@@ -23,6 +23,7 @@ class KnownClip(msgspec.Struct, frozen=True, omit_defaults=True):
     label: str | None  # None once its class has been removed
     folder: str  # the label that it came with, which `classes` does not change
     mistaken_for: str | None = None  # the class that it is a false alarm of
+    domain: str = ""  # in a run
     in_run: bool = False  # a model's run has learned it too
 
 
@@ -76,12 +77,12 @@ def changes(clips: Sequence[Clip], known: Sequence[KnownClip]) -> Changes:
 
 
 def records(
-    clips: Sequence[Clip], keys: Sequence[str], classes: Sequence[str], first: int
+    clips: Sequence[Clip], keys: Sequence[str], classes: Sequence[str], first: int, domain: str = ""
 ) -> list[KnownClip]:
     """For clips that are numbered from `first` on."""
     labels = {label: match_name(label, classes) for label in {clip.label for clip in clips}}
     return [
-        KnownClip(key, first + at, labels[clip.label] or BACKGROUND, clip.label)
+        KnownClip(key, first + at, labels[clip.label] or BACKGROUND, clip.label, domain=domain)
         for at, (clip, key) in enumerate(zip(clips, keys, strict=True))
     ]
 

@@ -9,7 +9,7 @@ from foil_edge.audio.frontend import Floats
 from foil_edge.training.head.detector import STALE_S, Bools
 from foil_edge.training.head.examples import NOTHING, Examples
 
-MOST_LOST_POINTS = 10
+MOST_LOST_POINTS = 25
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -26,8 +26,13 @@ class Effect(msgspec.Struct, frozen=True):
 
 class Conflict(msgspec.Struct, frozen=True):
     label: str
-    lost_points: float
+    lost_points: float  # of every hundred windows that were found
     clips: list[str]  # they sound like the class, and were given as something else
+
+
+def involving(examples: Examples, clips: Sequence[int]) -> Bools:
+    """The windows that hold any of the clips with these numbers."""
+    return np.isin(examples.clips[:, 0], clips) | np.isin(examples.clips[:, 1], clips)
 
 
 def holding(examples: Examples, label: int) -> Bools:
@@ -57,7 +62,9 @@ def conflicts(
     culprits: Callable[[str], Sequence[str]],
 ) -> list[Conflict]:
     """`found` has each old class, with what was found of its old examples before and after."""
-    losses = ((label, (before or 0) - (after or 0)) for label, before, after in found)
+    losses = (
+        (label, 100 * (1 - (after or 0) / before)) for label, before, after in found if before
+    )
     return [
         Conflict(label, round(lost, 1), list(clips))
         for label, lost in losses
