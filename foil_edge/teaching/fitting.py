@@ -83,7 +83,9 @@ class Fitter:
                 unmixed(self.stand_ins(each, STAND_INS if name in names else others), label)
             )
         parts = [replace(part, labels=places[part.labels].astype(np.int16)) for part in parts]
-        fitted = fit_detectors(Examples.concatenate([*parts, self._kit.negatives]), len(names))
+        fitted = fit_detectors(
+            Examples.concatenate([*parts, self._kit.negatives]), len(names), self._window_s
+        )
         presence = Linear(fitted.presence.weight, fitted.presence.bias + FEW_CLIPS_LOGITS)
         return presence, fitted.recency
 

@@ -1,13 +1,18 @@
 """`record`, `listen --save-clips`, and a model replaced under a running `listen`."""
 
+import json
 import resource
 import shutil
+from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
+import soundfile
 from rigs.process import Running, wait_until
-from support import foil, foil_json
+from support import foil, foil_json, here_json
 
 from foil_edge.appliance.messages import Gap
 from foil_edge.appliance.recording import record
@@ -15,10 +20,11 @@ from foil_edge.appliance.saver import LEAD_S, LONGEST_S, ClipSaver
 from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import RATE
 from foil_edge.data.folders import folder_entries
+from foil_edge.data.saved_clips import keep
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.messages import Event, EventEnd
 
-CLIP_BYTES = 2 * RATE + 44
+CLIP_BYTES = 2 * RATE + 200  # with its header and its note
 
 
 def second(value):
@@ -35,10 +41,12 @@ def values(folder):
 
 def save_one(folder, value, label="dog", cap_bytes=3 * CLIP_BYTES):
     """A new run of `listen` that hears one event, a second long."""
-    saver = ClipSaver(folder, cap_bytes)
+    saver = ClipSaver(folder, cap_bytes, "hall")
     saver.hear(second(value / 100))
-    saver.send(Event(label, 0.0, 1.0))
-    saver.send(EventEnd(label, 0.0, 1.0, 1.0))
+    saver.send(event := saver.annotate(Event(label, 0.0, 0.6)))
+    saver.send(end := saver.annotate(EventEnd(label, 0.0, 1.0, 0.9)))
+    assert event.clip == end.clip
+    return Path(event.clip)
 
 
 def test_record_writes_clips_that_train_reads(mic, tmp_path):
@@ -99,6 +107,25 @@ def test_the_cap_spares_what_the_user_moved_changed_or_added(tmp_path):
     for value in range(10, 14):
         save_one(tmp_path, value, label=f"class {value}", cap_bytes=CLIP_BYTES)
     assert values(tmp_path) == [1, 2, 3, 13]
+
+
+def test_the_cap_spares_a_confirmed_clip(tmp_path):
+    keep(save_one(tmp_path, 1))
+    for value in 2, 3:
+        save_one(tmp_path, value, cap_bytes=CLIP_BYTES)
+    assert values(tmp_path) == [1, 3]
+    assert len(folder_entries(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("label", ["dog", "Tür"])
+def test_an_event_names_its_clip_which_says_what_it_was_heard_as(tmp_path, label):
+    path = save_one(tmp_path, 1, label).rename(tmp_path / "moved.wav")
+    (note,) = here_json("info", path)
+    assert (note["label"], note["score"], note["source"]) == (label, 0.9, "hall")
+    assert abs(datetime.now(UTC) - datetime.fromisoformat(note["time"])).total_seconds() < 600
+    with av.open(path) as container:
+        assert json.loads(container.metadata["comment"]).items() <= note.items()
+    assert soundfile.info(path).frames == RATE
 
 
 def test_a_clip_larger_than_the_cap_deletes_nothing(tmp_path, capsys):

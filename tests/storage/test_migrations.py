@@ -44,7 +44,7 @@ def publish(form, folder, manifest):
 
 def publish_arrays(form, folder, data):
     with writing(form, folder) as writer:
-        writer.publish(Arrays(writer.add("head", "npz", data), version=1))
+        writer.publish(Arrays(writer.add("head", "json", data), version=1))
 
 
 def test_migrations_run_in_order_and_keep_the_stored_version(tmp_path):
@@ -74,15 +74,15 @@ def test_a_manifest_that_cannot_be_migrated_is_damaged(tmp_path, fields):
 
 
 @pytest.mark.parametrize("form", [RUN, MODEL], ids=["run", "model"])
-def test_npz_files_are_stored_and_replaced(tmp_path, form):
+def test_json_files_are_stored_and_replaced(tmp_path, form):
     for data in (b"old", b"new"):
         publish_arrays(form, tmp_path, data)
         assert checked(tmp_path, form.read(tmp_path).arrays).read_bytes() == data
-    assert len(list(tmp_path.glob("*.npz"))) == 1
+    assert len(list(tmp_path.glob("head.*"))) == 1
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(RUN, MODEL), (MODEL, RUN)], ids=["run", "model"])
-def test_a_run_and_a_model_in_one_folder_keep_each_others_npz_files(tmp_path, ours, theirs):
+def test_a_run_and_a_model_in_one_folder_keep_each_others_json_files(tmp_path, ours, theirs):
     both = tmp_path / "both"
     publish_arrays(theirs, both, b"theirs")
     with pytest.raises(FoilError, match=f"There is no {ours.noun}"):
@@ -90,4 +90,4 @@ def test_a_run_and_a_model_in_one_folder_keep_each_others_npz_files(tmp_path, ou
     publish_arrays(ours, tmp_path / "ours", b"old")
     shutil.copytree(tmp_path / "ours", both, dirs_exist_ok=True)
     publish_arrays(ours, both, b"new")
-    assert {path.read_bytes() for path in both.glob("*.npz")} == {b"theirs", b"new"}
+    assert {path.read_bytes() for path in both.glob("head.*")} == {b"theirs", b"new"}
