@@ -13,11 +13,13 @@ from foil_edge.runtime.model import Model
 
 def test_the_example_gives_the_models_probabilities(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = Model(stored("model", tmp_path).rename("foil-model"))
+    model = Model(stored("model", tmp_path, "v2").rename("foil-model"))
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text("utf-8"), re.S)
     names = {"log_mel": signal()}
     exec(example[1], names)
     np.testing.assert_allclose(names["probabilities"], model.score(signal()).probabilities, 1e-2)
+    scores = model.head.scores(model.logits(model.embed(signal())))
+    np.testing.assert_allclose(names["scores"], scores, atol=1e-3)
 
 
 def test_the_names_and_types_of_a_step():
