@@ -1,7 +1,7 @@
 """What was taught on the device: a float layer on top of the exported classifier.
 
-A class is heard if its exported detector or its taught one hears it, unless its veto says that
-the sound is a known false alarm. So clips of a class never lower its score, false alarms never
+A class is heard if its exported detector or its taught one hears it. Its veto lowers the score of
+what is like a known false alarm. So clips of a class never lower its score, false alarms never
 raise it, and a class with neither keeps its exported score.
 """
 
@@ -88,21 +88,19 @@ class TaughtLayer:
         return np.where(self._is_new, NEVER, exported[..., self._sources].max(axis=-2))
 
     def _outputs(self, joined: Floats) -> tuple[Floats, Floats, Floats]:
-        """The taught detectors and their recency, and the vetoes. Zero is their threshold."""
+        """The taught detectors and their recency, which are zero at a threshold, and the vetoes."""
         outputs, count = joined @ self.weight.T + self.bias, len(self._detected)
         return outputs[..., :count], outputs[..., count : 2 * count], outputs[..., 2 * count :]
 
     def _combined(self, logits: Floats, taught: Floats, vetoes: Floats) -> Floats:
         logits, at = logits.copy(), self._detected
         logits[..., at] = np.maximum(logits[..., at], taught + self._thresholds[at])
-        at = self._vetoed
-        logits[..., at] = np.minimum(logits[..., at], vetoes + self._thresholds[at])
+        logits[..., self._vetoed] += np.minimum(vetoes, 0)
         return logits
 
-    def margins(self, detections: Floats, joined: Floats, veto: bool = True) -> Floats:
+    def margins(self, detections: Floats, joined: Floats) -> Floats:
         """How far over its threshold each class is, given the exported detectors' logits."""
         taught, _, vetoes = self._outputs(joined)
-        vetoes = vetoes if veto else np.full_like(vetoes, np.inf)
         return self._combined(self._by_class(detections), taught, vetoes) - self._thresholds
 
     def __call__(self, logits: Floats, joined: Floats) -> Floats:

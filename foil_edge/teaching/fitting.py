@@ -20,10 +20,13 @@ from foil_edge.training.head.linear import Linear, logistic_regression
 from foil_edge.training.head.windows import unmixed
 
 STAND_INS, MOST_STAND_INS = 200, 500  # of the class being fitted, and of all the others
-FEW_CLIPS_LOGITS = 0.0
 NEAR = 1.0  # a window this far under a class's threshold counts as a false alarm too
-VETO_PENALTY, VETO_STEPS, VETO_SHARPNESS = 0.02, 12, 4
-VETO_SHARE, BLIND_VETO_SHARE = 0.5, 0.8
+VETO_PENALTY, VETO_STEPS = 0.005, 12
+# A veto sets in at this share of the way from the class's usual window to the hardest false
+# alarms. It takes from those LOGITS, and SLOPE times what they were over the threshold.
+VETO_SHARE, VETO_LOGITS, VETO_SLOPE = 0.25, 1.5, 2.0
+BLIND_VETO_SHARE = 0.8  # where nothing is known of the class's windows
+HARDEST, LEAST_GAP = 0.9, 0.1
 MOST_VETO_EXAMPLES = 300  # on either side
 
 
@@ -86,11 +89,10 @@ class Fitter:
         fitted = fit_detectors(
             Examples.concatenate([*parts, self._kit.negatives]), len(names), self._window_s
         )
-        presence = Linear(fitted.presence.weight, fitted.presence.bias + FEW_CLIPS_LOGITS)
-        return presence, fitted.recency
+        return fitted.presence, fitted.recency
 
-    def _veto(self, own: Floats, false_alarms: Floats) -> tuple[Floats, float]:
-        """Positive for the class's windows. Without any, for all but the false alarms."""
+    def _veto(self, own: Floats, false_alarms: Floats, margins: Floats) -> tuple[Floats, float]:
+        """Negative for what is like the false alarms, which were `margins` over the threshold."""
         share = VETO_SHARE if len(own) else BLIND_VETO_SHARE
         own, false_alarms = (
             x[:: -(-len(x) // MOST_VETO_EXAMPLES)]
@@ -104,11 +106,12 @@ class Fitter:
         weights = np.repeat(0.5 / np.array(counts, np.float32), counts)[None]
         start = np.zeros((1, x.shape[1]), np.float32)
         weight = logistic_regression(x, targets, weights, VETO_PENALTY, start, VETO_STEPS)[0]
-        weight *= VETO_SHARPNESS / spread
-        usual, hardest = np.median(own @ weight), np.quantile(false_alarms @ weight, 0.9)
-        return weight, -float(usual + share * (hardest - usual)) if usual > hardest else -float(
-            hardest + 1
+        usual, hardest = np.median(own @ weight), np.quantile(false_alarms @ weight, HARDEST)
+        gap = max(usual - hardest, LEAST_GAP * spread)
+        scale = (VETO_LOGITS + VETO_SLOPE * max(0, np.quantile(margins, HARDEST))) / (
+            (1 - share) * gap
         )
+        return scale * weight, -float(scale * (hardest + (1 - share) * gap))
 
     def fit(
         self,
@@ -156,7 +159,7 @@ class Fitter:
                 own = np.concatenate(
                     [self.stand_ins(sources, STAND_INS), joined[holding(examples, label)]]
                 )
-                rows["veto", name] = self._veto(own, joined[is_false])
+                rows["veto", name] = self._veto(own, joined[is_false], margins[is_false, label])
             if ("veto", name) in rows:
                 vetoed.append(name)
         return assembled(vetoed)

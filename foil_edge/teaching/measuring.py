@@ -18,7 +18,8 @@ from foil_edge.training.head.effect import (
 from foil_edge.training.head.examples import Examples
 from foil_edge.training.head.windows import unmixed
 
-STAND_INS, MOST_STAND_INS = 100, 1000  # of a class, and in all
+MOST_LOST_POINTS = 10  # less than for a run, as stand-ins understate the loss
+STAND_INS, MOST_STAND_INS = 150, 1200  # of a class, and in all
 MOST_LISTED = 30  # of more classes than this, only those that teaching has touched are measured
 
 
@@ -50,7 +51,9 @@ def compare(
     was, now = measured(before), measured(after)
     effects = [Effect(name, was[name][0] if name in was else None, now[name][0]) for name in now]
     found = ((name, was[name][1], now[name][1]) for name in was)
-    return effects, conflicts(found, lambda name: [paths[number] for number in was[name][2]])
+    return effects, conflicts(
+        found, lambda name: [paths[number] for number in was[name][2]], MOST_LOST_POINTS
+    )
 
 
 def _bare(examples: Examples) -> Examples:

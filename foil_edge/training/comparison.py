@@ -16,6 +16,8 @@ from foil_edge.training.head.effect import (
 from foil_edge.training.head.examples import NOTHING, Examples
 from foil_edge.training.run import Run
 
+MOST_LOST_POINTS = 25
+
 
 def compare(
     before: Run, after: Run, windows: Examples, names: Sequence[str]
@@ -55,4 +57,6 @@ def compare(
     culprits = {
         n: [names[at] for at in own] for n, own in zip(before.classes, wrong[0], strict=True)
     }
-    return effects, conflicts(zip(before.classes, *found, strict=False), culprits.__getitem__)
+    return effects, conflicts(
+        zip(before.classes, *found, strict=False), culprits.__getitem__, MOST_LOST_POINTS
+    )

@@ -9,8 +9,6 @@ from foil_edge.audio.frontend import Floats
 from foil_edge.training.head.detector import STALE_S, Bools
 from foil_edge.training.head.examples import NOTHING, Examples
 
-MOST_LOST_POINTS = 25
-
 
 class Figures(msgspec.Struct, frozen=True):
     found_percent: float | None  # of the class's examples, or None if it has none
@@ -60,6 +58,7 @@ def false_clips(windows: Examples, label: int, margins: Floats) -> list[int]:
 def conflicts(
     found: Iterable[tuple[str, float | None, float | None]],
     culprits: Callable[[str], Sequence[str]],
+    most_lost_points: float,
 ) -> list[Conflict]:
     """`found` has each old class, with what was found of its old examples before and after."""
     losses = (
@@ -68,5 +67,5 @@ def conflicts(
     return [
         Conflict(label, round(lost, 1), list(clips))
         for label, lost in losses
-        if lost > MOST_LOST_POINTS and (clips := culprits(label))
+        if lost > most_lost_points and (clips := culprits(label))
     ]
