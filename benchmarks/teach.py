@@ -34,7 +34,7 @@ from foil_edge.starter import STARTER_MODEL
 from foil_edge.teaching import teach
 
 Hops = list[list[Floats]]
-PARTS = "new", "cost", "false", "ambience", "rooms"
+PARTS = "false", "new", "rooms", "ambience", "cost"
 
 
 def embedded(model: Model, audio: Floats) -> Hops:

@@ -36,7 +36,7 @@ from foil_edge.training.head.examples import (
 )
 from foil_edge.training.head.windows import plain_windows
 
-MIXTURES_A_CLASS = 150  # more, from more than a dozen clips
+MIXTURES = 150  # for each new class, or else for all; more, from over a dozen clips a class
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -77,9 +77,14 @@ def changing(folder: Path) -> Iterator[tuple[TaughtModel, Writer]]:
 
 
 def _embedded(
-    model: TaughtModel, clips: Sequence[Clip], classes: list[str], first: int, scratch: Path
+    model: TaughtModel,
+    clips: Sequence[Clip],
+    classes: list[str],
+    added: int,
+    first: int,
+    scratch: Path,
 ) -> tuple[Examples, Examples]:
-    """The clips' plain windows, and those with their mixtures."""
+    """The clips' plain windows, and those with their mixtures. `added` classes are new."""
     networks = Model(model.folder, manifest=msgspec.structs.replace(model.manifest, taught=None))
     front_end, rng = networks.front_end, np.random.default_rng(first)
     (cache,) = read_clips([clips], classes, front_end, scratch)
@@ -91,7 +96,8 @@ def _embedded(
     windows = plain_windows(cache, frames, embed, first)
     if not (sounds := cache.sounds):
         return windows, windows
-    covers, effort = model.kit.covers.cache(front_end), MIXTURES_A_CLASS / LEAST_WINDOWS_A_CLASS
+    covers = model.kit.covers.cache(front_end)
+    effort = MIXTURES * max(1, added) / (LEAST_WINDOWS_A_CLASS * len(set(sounds.labels)))
     mixtures = domain_examples(sounds, [], covers, frames, embed, rng, 0, effort)
     numbers = np.append(first + np.flatnonzero(cache.labels != NOTHING), NOTHING).astype(np.int32)
     mixtures = replace(mixtures, clips=numbers[mixtures.clips])
@@ -145,7 +151,9 @@ def _learn(
     taught = model.detecting(model.taught.renamed)
     classes = list(taught.sources(model.manifest.head))
 
-    windows, examples = _embedded(model, change.clips, classes, first, scratch)
+    windows, examples = _embedded(
+        model, change.clips, classes, len(classes) - len(old), first, scratch
+    )
     raised, was = _peaks(model, before, windows), {c.key: c.label for c in change.outdated}
     new = [
         _with_mistake(record, clip, names, old, was.get(record.key))

@@ -18,7 +18,7 @@ from foil_edge.training.head.effect import (
 from foil_edge.training.head.examples import Examples
 from foil_edge.training.head.windows import unmixed
 
-MOST_LOST_POINTS = 10  # less than for a run, as stand-ins understate the loss
+MOST_LOST_POINTS = 15  # less than for a run, as stand-ins understate the loss
 STAND_INS, MOST_STAND_INS = 150, 1200  # of a class, and in all
 MOST_LISTED = 30  # of more classes than this, only those that teaching has touched are measured
 
