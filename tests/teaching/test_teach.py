@@ -45,21 +45,21 @@ def test_clips_of_a_class_never_lower_its_scores(model, data):
 
 
 def test_conflicts_stop_it_and_force_then_raises_no_score(model, data):
-    write_clips(data / "background", "siren")
+    write_clips(data / "background", "bell")
     files, before = contents(model), scores(model)
     result = here("teach", data, "--model", model, "--json", ok=False)
     conflicts = {each["label"]: each["clips"] for each in json.loads(result.stdout)["conflicts"]}
     assert result.exit_code == 3 and contents(model) == files
-    assert sorted(conflicts["siren"]) == sorted(map(str, data.glob("*/*")))
-    assert conflicts["siren"][0] in result.stderr
+    assert sorted(conflicts["bell"]) == sorted(map(str, data.glob("*/*")))
+    assert conflicts["bell"][0] in result.stderr
 
     assert "->" in here("teach", data, "--model", model, "--force").stdout
-    assert "siren" not in heard(model, "siren")
+    assert "bell" not in heard(model, "bell")
     assert all(np.all(np.array(now) <= before[name]) for name, now in scores(model).items())
 
-    (data / "background").rename(data / "siren")
+    (data / "background").rename(data / "bell")
     assert teach(data, model).moved_clips == 5
-    assert "siren" in heard(model, "siren")
+    assert "bell" in heard(model, "bell")
 
 
 def test_a_saved_clip_that_was_moved_corrects_the_class_that_it_was_heard_as(model, data):
