@@ -88,6 +88,8 @@ def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:
     # A network that was trained on a domain named "student" has an output for background too.
     is_student = first["expert"] == "student" and first["shape"]["outputs"] != len(classes) + 1
     origin = "student" if is_student else "scratch" if domains[0]["clips"] else "checkpoint"
+    for domain in domains:
+        domain["imported"] = False
     for domain in taught:
         domain["imported"] = not domain["clips"]
         if is_student:

@@ -35,7 +35,6 @@ def test_they_are_those_that_the_run_had(origin, tmp_path):
             migrated_from_format_1(run),
         )
         assert stored_now["origin"] == origin
-        assert all(
-            migrated[field] == stored_now[field] for field in ("origin", "domains", "systems")
-        )
+        for field in "origin", "domains", "systems":
+            assert migrated[field] == stored_now[field]
         command("train", data, "--run", run)

@@ -140,7 +140,7 @@ def test_a_model_copied_into_a_runs_folder_shares_it(changed_run, tmp_path):
     (folder / "notes.txt").write_text("mine")
     before = contents(folder)
     with writing(MODEL_FORMAT, folder) as writer:
-        writer.publish(MODEL_FORMAT.read(folder))
+        writer.publish_text(before["model.json"])
     assert contents(folder) == before
     save(changed_run, folder)
     assert (contents(model) | {"notes.txt": b"mine"}).items() <= contents(folder).items()
@@ -158,8 +158,8 @@ def test_a_manifest_that_vanishes_under_a_writer_takes_no_files_with_it(changed_
 def test_an_interrupt_just_after_the_manifest_is_replaced(changed_run, tmp_path, monkeypatch):
     run = stored("run", tmp_path)
 
-    def interrupted(path, data):
-        write_whole(path, data)
+    def interrupted(path, *given):
+        write_whole(path, *given)
         if path.name == "run.json":
             raise KeyboardInterrupt
 
@@ -179,7 +179,7 @@ def test_a_manifest_that_could_not_be_read_back_is_not_published(tmp_path):
 
 def test_writing_again_mends_a_damaged_file_and_leaves_whole_ones_alone(tmp_path):
     run = stored("run", tmp_path)
-    damaged, *whole = run.glob("*.safetensors")
+    damaged, *whole = run.glob("E*.safetensors")
     damaged.write_bytes(b"")
     inodes = [path.stat().st_ino for path in whole]
     save(load_run(RUN), run)
