@@ -54,9 +54,9 @@ def test_a_kill_leaves_the_state_before_or_after(name, taught, run, data, tmp_pa
 
     assert attempt() == 0
     states, reached = [state(form, source), state(form, folder)], set()
-    moments = list(range(len(log.read_text().split())))
+    *moments, last = range(len(log.read_text().split()))
     random.Random(0).shuffle(moments)
-    for moment in (moments * KILLS)[:KILLS]:
+    for moment in [last, *moments * KILLS][:KILLS]:
         assert attempt(moment) == -signal.SIGKILL
         reached.add(at := states.index(state(form, folder)))
         if at == 0:
