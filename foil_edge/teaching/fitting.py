@@ -108,7 +108,7 @@ class Fitter:
         weight = logistic_regression(x, targets, weights, VETO_PENALTY, start, VETO_STEPS)[0]
         usual, hardest = np.median(own @ weight), np.quantile(false_alarms @ weight, HARDEST)
         gap = max(usual - hardest, LEAST_GAP * spread)
-        scale = (VETO_LOGITS + VETO_SLOPE * max(0, np.quantile(margins, HARDEST))) / (
+        scale = (VETO_LOGITS + VETO_SLOPE * max(0, float(np.quantile(margins, HARDEST)))) / (
             (1 - share) * gap
         )
         return scale * weight, -float(scale * (hardest + (1 - share) * gap))
