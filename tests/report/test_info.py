@@ -20,7 +20,9 @@ def test_it_describes_a_folder(kind, tmp_path, capsys):
     size_bytes = sum(path.stat().st_size for path in folder.iterdir() if path != manifest)
     expected = json.loads(manifest.read_text())
     del expected["checksum"]
-    assert about == expected | {"kind": kind, "folder": str(folder), "size_bytes": size_bytes}
+    expected |= {"kind": kind, "folder": str(folder), "size_bytes": size_bytes}
+    assert expected.items() <= about.items()
+    assert (about["classes"], about["history"]) == (CLASSES, [])
 
 
 def test_unnamed_it_is_the_model_or_else_the_run(tmp_path, monkeypatch, capsys):
