@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foil_edge.appliance.backlog import Backlog
-from foil_edge.appliance.loop import Output, listen
+from foil_edge.appliance.loop import Loop, Output
 from foil_edge.appliance.messages import Gap, OutputMessage, SourceItem
 from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.runtime.backends import Arrays, Session
@@ -163,5 +163,5 @@ def play(
     with closing(_Device(costs, conditions)) as device:
         listener = Listener(device.charged(model), scores=not rest)
         device.start()
-        listen(device.items(audio), listener, [device])
+        Loop(listener, [device]).run(device.items(audio))
     return device.trace

@@ -12,6 +12,7 @@ from foil_edge.appliance.backlog import Backlog
 from foil_edge.appliance.messages import SourceItem, State
 from foil_edge.audio.capture import BLOCK_S, Block, Capture, Failed, Opened
 from foil_edge.audio.convert import Converter
+from foil_edge.errors import FoilError
 
 # A fault is reported within STALL_S, and a source that returns is reopened within RETRY_S.
 STALL_S = 3.0
@@ -20,44 +21,62 @@ OPEN_S = 12.0  # a small board that is still booting needs seconds to start a pr
 _IDLE_S = 1.0
 
 
-class LiveSource:
-    """A thread runs one capture process after another, and fills a backlog for the loop."""
+class _Reader:
+    def __init__(self, channel: int | None) -> None:
+        self.channel, self.backlog, self.converter = channel, Backlog(), Converter(channel)
+        self.error: FoilError | None = None  # such as a channel that the device lacks
 
-    def __init__(self, module: str, arguments: tuple[Any, ...], channel: int | None = None) -> None:
-        self._module, self._arguments, self._channel = module, arguments, channel
-        self._backlog = Backlog()
-        self._changed = threading.Condition()  # guards the backlog
+
+class LiveSource:
+    """A thread runs one capture process after another, and fills a backlog for each reader.
+
+    A device can be opened only once, so the sources that take its channels share one of these.
+    """
+
+    def __init__(self, module: str, arguments: tuple[Any, ...]) -> None:
+        self._module, self._arguments = module, arguments
+        self._readers: list[_Reader] = []
+        self._changed = threading.Condition()  # guards the readers
         self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, daemon=True)
         self._capture: Capture | None = None
         self._error: Exception | None = None
         self._last_block_at: float | None = None
 
-    def items(self) -> Generator[SourceItem, None, None]:
-        """Capture until the generator is closed."""
-        thread = threading.Thread(target=self._supervise, daemon=True)
+    def items(self, channel: int | None = None) -> Generator[SourceItem, None, None]:
+        """Capture until every such generator is closed."""
+        reader = _Reader(channel)
         try:
-            thread.start()
+            with self._changed:
+                self._readers.append(reader)
+                if self._thread.ident is None:
+                    self._thread.start()
             while True:
-                yield self._take()
+                yield self._take(reader)
         finally:
-            self._stopping.set()
-            if self._capture:
-                self._capture.kill()
-                thread.join(_IDLE_S)
+            with self._changed:
+                self._readers.remove(reader)
+            if not self._readers:
+                self._stopping.set()
+                if self._capture:
+                    self._capture.kill()
+                    self._thread.join(_IDLE_S)
 
-    def _take(self) -> SourceItem:
+    def _take(self, reader: _Reader) -> SourceItem:
         with self._changed:
-            if self._error:
-                raise self._error
-            if (item := self._backlog.take()) is not None:
+            if error := self._error or reader.error:
+                raise error
+            if (item := reader.backlog.take()) is not None:
                 return item
             self._changed.wait(_IDLE_S)
-            return self._backlog.take()
+            return reader.backlog.take()
 
     def _fail(self, state: State, detail: str) -> None:
         with self._changed:
-            self._backlog.fail(state, detail)
-            self._changed.notify()
+            for reader in self._readers:
+                reader.backlog.fail(state, detail)
+                reader.converter = Converter(reader.channel)
+            self._changed.notify_all()
 
     def _supervise(self) -> None:
         try:
@@ -71,7 +90,7 @@ class LiveSource:
         except Exception as error:  # the loop must not go on without this thread
             with self._changed:
                 self._error = error
-                self._changed.notify()
+                self._changed.notify_all()
 
     def _open(self, capture: Capture, first: bool) -> Opened | None:
         deadline = time.monotonic() + OPEN_S
@@ -94,7 +113,7 @@ class LiveSource:
         return None
 
     def _read(self, capture: Capture, opened: Opened) -> None:
-        converter, interrupted_at = Converter(self._channel), self._last_block_at
+        interrupted_at = self._last_block_at
         while True:
             try:
                 packet = capture.receive()
@@ -107,9 +126,12 @@ class LiveSource:
             if interrupted_at is not None:
                 lost_s, interrupted_at = self._last_block_at - interrupted_at - BLOCK_S, None
             frames = np.frombuffer(packet.frames, np.float32).reshape(-1, opened.channels)
-            samples = converter.push(opened.rate, frames)
             with self._changed:
-                if lost_s:
-                    self._backlog.lose(lost_s, packet.overflowed)
-                self._backlog.put(samples)
-                self._changed.notify()
+                for reader in self._readers:
+                    if lost_s:
+                        reader.backlog.lose(lost_s, packet.overflowed)
+                    try:
+                        reader.backlog.put(reader.converter.push(opened.rate, frames))
+                    except FoilError as error:
+                        reader.error = error
+                self._changed.notify_all()

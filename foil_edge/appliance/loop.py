@@ -36,34 +36,46 @@ def _ready(listener: Listener) -> Ready:
     )
 
 
-def listen(
-    source: Iterable[SourceItem],
-    listener: Listener,
-    outputs: Sequence[Output],
-    replacement: Callable[[float], Listener | None] = lambda start_s: None,
-) -> None:
-    """Run until the source ends. `replacement` may give a listener to go on from `start_s`."""
+class Loop:
+    """One source's way from items to outputs. It begins by sending `Ready`."""
 
-    def send(*messages: OutputMessage) -> None:
+    def __init__(
+        self,
+        listener: Listener,
+        outputs: Sequence[Output],
+        replacement: Callable[[float], Listener | None] = lambda start_s: None,
+    ) -> None:
+        """`replacement` may give a listener to go on from `start_s`."""
+        self._listener, self._outputs, self._replacement = listener, outputs, replacement
+        self.send(_ready(listener))
+
+    def send(self, *messages: OutputMessage) -> None:
         for message in messages:
-            for output in outputs:
+            for output in self._outputs:
                 output.send(message)
 
-    send(_ready(listener))
-    for item in source:
+    def take(self, item: SourceItem) -> None:
+        listener = self._listener
         if isinstance(item, Status):
-            send(item)
+            self.send(item)
         elif isinstance(item, Gap):
-            send(*listener.skip(item.lost_s))
+            self.send(*listener.skip(item.lost_s))
             if item.lost_s:
-                send(item)
+                self.send(item)
         elif item is not None:
-            for output in outputs:
+            for output in self._outputs:
                 output.hear(item)
-            send(*listener.push(item))
-        if successor := replacement(listener.time_s):
-            send(*listener.skip(0.0), _ready(successor))
-            listener = successor
-        for output in outputs:
+            self.send(*listener.push(item))
+        if successor := self._replacement(listener.time_s):
+            self.send(*listener.skip(0.0), _ready(successor))
+            self._listener = listener = successor
+        for output in self._outputs:
             output.tick(listener)
-    send(*listener.finish())
+
+    def finish(self) -> None:
+        self.send(*self._listener.finish())
+
+    def run(self, items: Iterable[SourceItem]) -> None:
+        for item in items:
+            self.take(item)
+        self.finish()

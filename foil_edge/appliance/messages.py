@@ -1,5 +1,6 @@
 """What the loop reports, besides the listener's scores and events."""
 
+from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.messages import Event, EventEnd, Scores
 
-State = Literal["listening", "no_device", "stalled", "muted", "behind"]
+State = Literal["listening", "no_device", "stalled", "muted", "behind", "failed"]
 
 
 class Ready(msgspec.Struct, frozen=True, tag="ready"):
@@ -38,3 +39,13 @@ OutputMessage = Ready | Status | Gap | Scores | Event | EventEnd
 
 # What a source yields. Samples are 32 kHz mono; None says that a while passed with nothing to hear.
 SourceItem = Floats | Gap | Status | None
+
+
+def encode(message: OutputMessage, source: str, **more: str) -> bytes:
+    """One JSON object: the message's fields, then its source and `more`."""
+    added = msgspec.json.encode({"source": source, **more})
+    return msgspec.json.encode(message)[:-1] + b"," + added[1:]
+
+
+def utc_now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

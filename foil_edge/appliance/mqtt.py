@@ -4,8 +4,8 @@ import os
 import sys
 import threading
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -15,15 +15,18 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from foil_edge.appliance.loudness import decibels
 from foil_edge.appliance.loop import Output
-from foil_edge.appliance.messages import Gap, OutputMessage, Ready, Status
+from foil_edge.appliance.messages import Gap, OutputMessage, Ready, Status, encode, utc_now
 from foil_edge.appliance.topics import Topics
+from foil_edge.audio.frontend import RATE, Floats
 from foil_edge.console import say
 from foil_edge.errors import FoilError
 from foil_edge.runtime.messages import Event, EventEnd
 
 PASSWORD_VARIABLE = "FOIL_MQTT_PASSWORD"
 HELD_MESSAGES = 1000
+LEVEL_EVERY_S = 10
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_S, _LONGEST_RETRY_S, _FAREWELL_S = 30, 30, 0.5
 
@@ -76,15 +79,23 @@ def _client(broker: Broker, client_id: str, password_file: Path | None, ca: Path
     return client
 
 
-class Mqtt(Output):
+class Mqtt:
     """State is kept here and published again on each connection; events wait for one."""
 
-    def __init__(self, url: str, name: str, password_file: Path | None, ca: Path | None) -> None:
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        password_file: Path | None,
+        ca: Path | None,
+        sources: Sequence[str],
+    ) -> None:
         self._broker, self._topics = parse_broker(url), Topics(name)
+        self._topics_of = {s: Topics(name, s if len(sources) > 1 else None) for s in sources}
         self._lock = threading.Lock()
         self._connected = threading.Event()
-        self._retained: dict[str, bytes] = {}
-        self._held: deque[bytes] = deque(maxlen=HELD_MESSAGES)
+        self._retained: dict[str, dict[str, bytes]] = {}  # by source, then topic
+        self._held: deque[tuple[str, bytes]] = deque(maxlen=HELD_MESSAGES)
         self._trouble: str | None = None
         self._started = False
         self._client = _client(self._broker, self._topics.node, password_file, ca)
@@ -94,19 +105,23 @@ class Mqtt(Output):
         self._client.on_disconnect = self._on_disconnect
         self._client.on_message = self._on_config
 
-    def send(self, message: OutputMessage) -> None:
+    def send(self, source: str, message: OutputMessage) -> None:
+        topics = self._topics_of[source]
         with self._lock:
             if isinstance(message, Ready):
-                self._announce(message.event_classes)
+                self._announce(source, message.event_classes)
             elif isinstance(message, Status):
-                self._retain(self._topics.status, msgspec.json.encode(message))
+                self._retain(source, topics.status, encode(message, source))
             elif isinstance(message, Event | EventEnd):
                 sounding = b"ON" if isinstance(message, Event) else b"OFF"
-                self._retain(self._topics.sound(message.label), sounding)
+                self._retain(source, topics.sound(message.label), sounding)
             if isinstance(message, Event | EventEnd | Gap):
-                at = datetime.now(UTC).isoformat(timespec="milliseconds")
-                self._held.append(msgspec.json.encode({**msgspec.to_builtins(message), "at": at}))
+                self._held.append((topics.events, encode(message, source, at=utc_now())))
                 self._flush()
+
+    def send_level(self, source: str, level_db: float) -> None:
+        with self._lock:
+            self._retain(source, self._topics_of[source].level, b"%.1f" % level_db)
 
     def close(self) -> None:
         # A short file can end before the connection is made. Paho's thread is not joined, since
@@ -118,33 +133,37 @@ class Mqtt(Output):
                 farewell.wait_for_publish(_FAREWELL_S)
                 self._client.disconnect()
 
-    def _announce(self, classes: tuple[str, ...]) -> None:
-        status = self._retained.get(self._topics.status)
-        self._retained = {self._topics.status: status} if status else {}
-        for topic, config in self._topics.discovery(classes).items():
-            self._retained[topic] = msgspec.json.encode(config)
-        self._retained |= {self._topics.sound(label): b"OFF" for label in classes}
-        self._publish_state()
-        if not self._started:  # only now is it known which of the broker's sensors are stale
+    def _announce(self, source: str, classes: tuple[str, ...]) -> None:
+        topics = self._topics_of[source]
+        status = self._retained.get(source, {}).get(topics.status)
+        retained = self._retained[source] = {topics.status: status} if status else {}
+        for topic, config in topics.discovery(classes).items():
+            retained[topic] = msgspec.json.encode(config)
+        retained |= {topics.sound(label): b"OFF" for label in classes}
+        self._publish_state(source)
+        # Only once every source is ready is it known which of the broker's sensors are stale.
+        if not self._started and len(self._retained) == len(self._topics_of):
             self._started = True
             self._client.connect_async(self._broker.host, self._broker.port, _KEEPALIVE_S)
             self._client.loop_start()
 
-    def _retain(self, topic: str, payload: bytes) -> None:
-        self._retained[topic] = payload
+    def _retain(self, source: str, topic: str, payload: bytes) -> None:
+        self._retained[source][topic] = payload
         if self._connected.is_set():
             # Not QoS 1: paho would resend an old value after the new one that a reconnection sends.
             self._client.publish(topic, payload, retain=True)
 
-    def _publish_state(self) -> None:
+    def _publish_state(self, *sources: str) -> None:
         if self._connected.is_set():
-            for topic, payload in {**self._retained, self._topics.availability: b"online"}.items():
-                self._client.publish(topic, payload, retain=True)
-            self._client.subscribe(self._topics.sound_configs)
+            for source in sources:
+                for topic, payload in self._retained[source].items():
+                    self._client.publish(topic, payload, retain=True)
+            self._client.publish(self._topics.availability, b"online", retain=True)
+            self._client.subscribe(self._topics.configs)
 
     def _flush(self) -> None:
         while self._held and self._connected.is_set():
-            self._client.publish(self._topics.events, self._held.popleft(), qos=1)
+            self._client.publish(*self._held.popleft(), qos=1)
 
     def _complain(self, trouble: str) -> None:
         if self._trouble is None:
@@ -159,7 +178,7 @@ class Mqtt(Output):
         with self._lock:
             self._trouble = None
             self._connected.set()
-            self._publish_state()
+            self._publish_state(*self._retained)
             self._flush()
 
     def _on_disconnect(
@@ -170,7 +189,26 @@ class Mqtt(Output):
             self._complain("the broker closed it or stopped answering")
 
     def _on_config(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        """Remove the sensors of classes that an earlier model had."""
+        """Remove the sensors of classes and sources that are gone."""
         with self._lock:
-            if message.retain and message.topic not in self._retained:
+            current = any(message.topic in topics for topics in self._retained.values())
+            if message.retain and not current:
                 client.publish(message.topic, b"", retain=True)
+
+
+class MqttOutput(Output):
+    """One source's messages, and its mean level."""
+
+    def __init__(self, mqtt: Mqtt, source: str) -> None:
+        self._mqtt, self._source = mqtt, source
+        self._energy, self._samples = 0.0, 0
+
+    def hear(self, samples: Floats) -> None:
+        self._energy += float(samples @ samples)
+        self._samples += len(samples)
+        if self._samples >= LEVEL_EVERY_S * RATE:
+            self._mqtt.send_level(self._source, decibels(self._energy / self._samples))
+            self._energy, self._samples = 0.0, 0
+
+    def send(self, message: OutputMessage) -> None:
+        self._mqtt.send(self._source, message)

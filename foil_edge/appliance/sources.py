@@ -59,15 +59,22 @@ class Source:
         return self.input is None or self.url is not None
 
     def items(
-        self, on_stall: Callable[[Status], None] = lambda status: say(describe(status))
+        self,
+        on_stall: Callable[[Status], None] = lambda status: say(describe(status)),
+        microphones: dict[str, LiveSource] | None = None,
     ) -> Generator[SourceItem, None, None]:
-        """Close the generator to release the source. For `on_stall`, see `pipe_items`."""
+        """Close the generator to release the source. For `on_stall`, see `pipe_items`.
+
+        Sources that are given the same `microphones` open a device once between them.
+        """
         if self.url:
             arguments = self.url, self.channel, self.input_cert
             yield from LiveSource(network.__name__, arguments).items()
         elif self.input is None:
             device = self.device or os.environ.get(DEFAULT_DEVICE_VARIABLE, "")
-            yield from LiveSource(microphone.__name__, (device,), self.channel).items()
+            shared = {} if microphones is None else microphones
+            opened = shared.setdefault(device, LiveSource(microphone.__name__, (device,)))
+            yield from opened.items(self.channel)
         elif self.input == "-":
             stdin = os.fdopen(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
             yield from pipe_items(read_blocks(stdin, self.channel, self._raw_format), on_stall)

@@ -80,7 +80,8 @@ WantedBy=multi-user.target
 class Notifier(Output):
     """The sd_notify(3) protocol. Pings come from the loop itself, so they stop if it hangs."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, source: str | None = None) -> None:
+        self._source = source
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.settimeout(0.5)
@@ -90,7 +91,7 @@ class Notifier(Output):
         if isinstance(message, Ready):
             self._notify("READY=1")
         elif isinstance(message, Status):
-            self._notify(f"STATUS={describe(message)}")
+            self._notify(f"STATUS={describe(message, self._source)}")
 
     def tick(self, listener: Listener) -> None:
         if (now := time.monotonic()) >= self._ping_due:

@@ -16,24 +16,30 @@ def slug(name: str) -> str:
 
 
 class Topics:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, source: str | None = None) -> None:
+        """`source` is given where there are several. Each is then a device of its own."""
         self._name, self._root = name, f"foil-edge/{slug(name)}"
-        self.node = f"foil-edge-{slug(name)}"
+        self.node = self._device = f"foil-edge-{slug(name)}"
         self.availability = f"{self._root}/availability"
+        self.configs = f"homeassistant/+/{self.node}/+/config"  # of every source
+        self._entity_prefix = ""
+        if source is not None:
+            self._name, self._root = f"{name} {source}", f"{self._root}/sources/{slug(source)}"
+            self._device, self._entity_prefix = self._root, f"{slug(f'{source}/')}_"
         self.status = f"{self._root}/status"
         self.events = f"{self._root}/events"
-        self.sound_configs = self._config("binary_sensor", "+")
+        self.level = f"{self._root}/level"
 
     def sound(self, label: str) -> str:
         return f"{self._root}/sound/{slug(label)}"
 
     def _config(self, component: str, entity: str) -> str:
-        return f"homeassistant/{component}/{self.node}/{entity}/config"
+        return f"homeassistant/{component}/{self.node}/{self._entity_prefix}{entity}/config"
 
     def discovery(self, classes: Iterable[str]) -> dict[str, dict[str, Any]]:
-        """By topic: a sensor for the status, and a binary sensor for each class."""
+        """By topic: sensors for the status and the level, and a binary sensor for each class."""
         device = {
-            "identifiers": [self.node],
+            "identifiers": [self._device],
             "name": self._name,
             "model": "foil-edge",
             "sw_version": version("foil-edge"),
@@ -57,7 +63,17 @@ class Topics:
                 "entity_category": "diagnostic",
                 "availability": [connected],
                 "device": device,
-            }
+            },
+            self._config("sensor", "level"): {
+                "name": "Sound level",
+                "unique_id": self.level,
+                "state_topic": self.level,
+                "unit_of_measurement": "dBFS",
+                "state_class": "measurement",
+                "availability": [connected, hearing],
+                "availability_mode": "all",
+                "device": device,
+            },
         }
         for label in classes:
             configs[self._config("binary_sensor", slug(label))] = {

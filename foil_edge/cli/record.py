@@ -16,21 +16,23 @@ from foil_edge.cli import options, source_options
 @source_options.source
 @options.as_json
 def command(
-    folder: Path, label: str, seconds: float, count: int, as_json: bool, **source_fields: Any
+    folder: Path, label: str, seconds: float, count: int, as_json: bool, **_: Any
 ) -> None:
     """Record clips of one class into DIR/CLASS, for `train`."""
     from contextlib import closing
     from itertools import islice
 
     from foil_edge.appliance.recording import record
-    from foil_edge.appliance.sources import Source
     from foil_edge.appliance.stopping import until_signalled
     from foil_edge.errors import FoilError
 
     if not seconds > 0:
         raise click.UsageError("--seconds must be a number.")
+    (_, source), *others = source_options.given_sources(click.get_current_context())
+    if others:
+        raise click.UsageError("`record` takes one source: one --device or one --input.")
     saved = 0
-    with closing(until_signalled(Source(**source_fields).items())) as items:
+    with closing(until_signalled(source.items())) as items:
         for path in islice(record(items, folder, label, seconds), count):
             saved += 1
             if as_json:

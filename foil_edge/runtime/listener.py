@@ -1,6 +1,7 @@
 """Samples in; scores and events out."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from foil_edge.audio.frontend import RATE, Floats, LogMelStream
 from foil_edge.audio.resample import Resampler
 from foil_edge.runtime.energy_gate import EnergyGate
 from foil_edge.runtime.events import EventDetector
-from foil_edge.runtime.messages import Event, EventEnd, Scores
+from foil_edge.runtime.messages import Decision, Event, EventEnd, Scores
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.rules import Rules
 from foil_edge.runtime.stream import Stream
@@ -31,15 +32,20 @@ class Listener:
         scores: bool = False,
         start_s: float = 0.0,
         rate: int = RATE,
+        on_hop: Callable[[float, Floats], None] | None = None,
     ) -> None:
-        """With `scores`, every hop is scored and reported. Without, the networks rest in quiet."""
+        """With `scores`, every hop is scored and reported. Without, the networks rest in quiet.
+
+        `on_hop` is given each hop's time and logits, so the networks never rest under it either.
+        """
+        self._on_hop = on_hop
         self.model, self._scores, self._rate = model, scores, rate
         self._stream, self._downmixer = Stream(model), Downmixer(rate)
         self._detector = EventDetector(model.head, rules or Rules(), model.hop_s)
         self.event_classes = self._detector.classes  # those that may raise events
         self._energy_gate = EnergyGate(round(model.window_s / model.hop_s))
         step_macs = sum(network.each_hop.macs for network in model.manifest.networks)
-        self._may_rest = not scores and step_macs <= MOST_MACS_TO_REST
+        self._may_rest = not (scores or on_hop) and step_macs <= MOST_MACS_TO_REST
         # Hops that the networks have yet to see. Any older ones would leave no trace in the state.
         self._skipped: deque[Floats] = deque(maxlen=self._stream.memory_hops)
         self.latest_hop: tuple[float, Floats] = start_s, np.empty(0, np.float32)  # and its logits
@@ -63,6 +69,10 @@ class Listener:
         """The classes' scores at the newest hop that was scored."""
         head, (_, logits) = self.model.head, self.latest_hop
         return head.named(head.scores(logits)) if len(logits) else {}
+
+    def decisions(self) -> dict[str, Decision]:
+        """For each class that may raise events, at the newest hop that was scored."""
+        return self._detector.decisions()
 
     def push(self, samples: Floats) -> list[Result]:
         """Take samples, (samples,) or (samples, channels), and return what they bring about."""
@@ -96,8 +106,10 @@ class Listener:
         time_s = round(self._start_s + self._hops * self.model.hop_s, 3)
         self.latest_hop = time_s, self.model.logits(self._stream.step(hop))
         events = self._detector.step(*self.latest_hop)
+        if self._on_hop:
+            self._on_hop(*self.latest_hop)
         if self._may_rest:
             self._energy_gate.observe(hop, self._detector.tracker.idle)
         if self._scores:
-            return [Scores(time_s, self.latest, self._detector.decisions()), *events]
+            return [Scores(time_s, self.latest, self.decisions()), *events]
         return [*events]
