@@ -13,6 +13,10 @@ class Output:
     def hear(self, samples: Floats) -> None:
         """Audio, before the messages that it causes."""
 
+    def annotate(self, message: OutputMessage) -> OutputMessage:
+        """The message as every output is to get it."""
+        return message
+
     def send(self, message: OutputMessage) -> None:
         """A message, as soon as it is known."""
 
@@ -51,6 +55,8 @@ class Loop:
 
     def send(self, *messages: OutputMessage) -> None:
         for message in messages:
+            for output in self._outputs:
+                message = output.annotate(message)
             for output in self._outputs:
                 output.send(message)
 

@@ -15,8 +15,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from foil_edge.appliance.loudness import decibels
 from foil_edge.appliance.loop import Output
+from foil_edge.appliance.loudness import decibels
 from foil_edge.appliance.messages import Gap, OutputMessage, Ready, Status, encode, utc_now
 from foil_edge.appliance.topics import Topics
 from foil_edge.audio.frontend import RATE, Floats

@@ -3,7 +3,9 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 
+from foil_edge.appliance.saver import LEAD_S, ClipSaver
 from foil_edge.audio.frontend import Floats
 from foil_edge.data.audioset import audioset_classes
 from foil_edge.errors import FoilError
@@ -52,3 +54,16 @@ class SpeechLog:
 
     def overlaps(self, start_s: float, end_s: float) -> bool:
         return any(first < end_s and start_s < last for first, last in self._windows)
+
+
+class SpeechFreeSaver(ClipSaver):
+    def __init__(self, folder: Path, cap_bytes: int, source: str, log: SpeechLog) -> None:
+        super().__init__(folder, cap_bytes, source)
+        self._log = log
+
+    def _save(self, label: str, end_s: float, score: float) -> None:
+        start_s, _ = self._unsaved[label]
+        if self._log.overlaps(start_s - LEAD_S, end_s):
+            del self._unsaved[label]
+        else:
+            super()._save(label, end_s, score)

@@ -24,7 +24,7 @@ class ListenRules(Rules, frozen=True):
 
 
 class _Config(ListenRules, frozen=True):
-    sources: dict[str, dict[str, Any]] = {}
+    sources: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
 
 
 class _SourceTable(ListenRules, frozen=True):

@@ -55,7 +55,9 @@ class Webhook:
                     # Only the system's own words are sure not to quote the URL.
                     status, trouble = 500, getattr(error, "strerror", None) or type(error).__name__
                 if trouble and not self._failing:
-                    say(f"Webhook: {self._url.public_name} failed, and listening goes on: {trouble}")
+                    say(
+                        f"Webhook: {self._url.public_name} failed, and listening goes on: {trouble}"
+                    )
                 self._failing = trouble is not None
                 if status < 500 and status != 429:
                     break

@@ -147,7 +147,7 @@ def command(
     from foil_edge.appliance.loop import Loop, Output
     from foil_edge.appliance.saver import ClipSaver
     from foil_edge.appliance.several import run
-    from foil_edge.appliance.speech import SpeechLog
+    from foil_edge.appliance.speech import SpeechFreeSaver, SpeechLog
     from foil_edge.appliance.systemd import Notifier
     from foil_edge.runtime.model import Model
 
@@ -161,7 +161,8 @@ def command(
     speech = {name: SpeechLog() for name in names if no_speech_clips}
     open_model = partial(Model, backend=backend, threads=threads)
     # The user's own folder is watched even while it is absent and a fallback stands in for it.
-    listeners = Listeners(stations, open_model, model or options.DEFAULT_MODEL, scores, speech)
+    watched = model or options.DEFAULT_MODEL
+    listeners = Listeners(stations, open_model, watched, scores, speech)
     with ExitStack() as stack:
         outputs: dict[str, list[Output]] = {name: [] for name in names}
 
@@ -169,13 +170,16 @@ def command(
             for name in names:
                 outputs[name].append(stack.enter_context(closing(make(name))))
 
-        if save_clips:
-            add(lambda name: ClipSaver(save_clips, round(clips_mb * 1e6)))
+        cap_bytes = round(clips_mb * 1e6)
+        if save_clips and no_speech_clips:
+            add(lambda name: SpeechFreeSaver(save_clips, cap_bytes, name, speech[name]))
+        elif save_clips:
+            add(lambda name: ClipSaver(save_clips, cap_bytes, name))
         if web:
             from foil_edge.web.api import Api
             from foil_edge.web.server import Server
 
-            api = Api(web_data, names, model, listeners.set_sensitivities)
+            api = Api(web_data, names, watched, listeners.set_sensitivities)
             stack.enter_context(closing(api))
             add(api.monitors.__getitem__)
         listeners.load(folders.model_folder(model))

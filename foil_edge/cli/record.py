@@ -15,9 +15,7 @@ from foil_edge.cli import options, source_options
 @click.option("--count", type=click.IntRange(1), default=1, help="How many clips, back to back.")
 @source_options.source
 @options.as_json
-def command(
-    folder: Path, label: str, seconds: float, count: int, as_json: bool, **_: Any
-) -> None:
+def command(folder: Path, label: str, seconds: float, count: int, as_json: bool, **_: Any) -> None:
     """Record clips of one class into DIR/CLASS, for `train`."""
     from contextlib import closing
     from itertools import islice

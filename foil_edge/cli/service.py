@@ -34,10 +34,10 @@ def command(arguments: tuple[str, ...]) -> None:
     from contextlib import suppress
 
     from foil_edge.appliance.mqtt import parse_broker
-    from foil_edge.appliance.webhook import parse_webhook
-    from foil_edge.audio.urls import parse_url
     from foil_edge.appliance.systemd import SECRETS_FILE, unit
+    from foil_edge.appliance.webhook import parse_webhook
     from foil_edge.audio.microphone import default_sound_server, microphones
+    from foil_edge.audio.urls import parse_url
     from foil_edge.errors import FoilError
 
     given = listen.command.make_context("foil-edge listen", list(arguments))

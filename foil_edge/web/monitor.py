@@ -22,7 +22,7 @@ class Monitor(Output):
     def __init__(self, name: str, session: int, store: Store) -> None:
         self._name, self._session, self._store = name, session, store
         self.audio = RecentAudio()
-        self.listener: Listener | None = None
+        self._listener: Listener | None = None
         self._status = Status("no_device")
         self._sounding: frozenset[str] = frozenset()
 
@@ -45,15 +45,15 @@ class Monitor(Output):
                     "start": message.start,
                     "end": message.end if isinstance(message, EventEnd) else None,
                     "score": message.score,
-                    "clip": None,
+                    "clip": message.clip,
                 }
             )
 
     def tick(self, listener: Listener) -> None:
-        self.listener = listener
+        self._listener = listener
 
     def decisions(self) -> dict[str, Decision]:
-        return self.listener.decisions() if self.listener else {}
+        return self._listener.decisions() if self._listener else {}
 
     def live(self, since_s: float) -> dict[str, Any]:
         """The state now, and the spectrogram from `since_s` up to `time`."""

@@ -21,7 +21,12 @@ from foil_edge.web.guard import Guard, Refusal, stored_token
 
 MOST_REQUEST_BYTES = 16_384
 _JSON = "application/json"
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _FILES = {f"/{path.name}": path for path in Path(__file__).with_name("static").iterdir()}
 _HEADERS = [
     (

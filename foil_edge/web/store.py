@@ -46,7 +46,9 @@ class Store:
             self._database = sqlite3.connect(path, check_same_thread=False)
             self._database.executescript(_SCHEMA)
         except sqlite3.Error as error:
-            raise FoilError(f"{path} cannot be used: {error}. Move it away to begin anew.") from None
+            raise FoilError(
+                f"{path} cannot be used: {error}. Move it away to begin anew."
+            ) from None
         self._database.row_factory = sqlite3.Row
         self._waiting: queue.Queue[Row | None] = queue.Queue(_WAITING_EVENTS)
         self._writer = threading.Thread(target=self._write_events, daemon=True)
