@@ -184,7 +184,7 @@ def command(
             add(api.monitors.__getitem__)
         listeners.load(folders.model_folder(model))
         if web:
-            stack.enter_context(closing(Server(web, web_host, web_data, api)))
+            Server(web, web_host, web_data, api)
         if mqtt:
             from foil_edge.appliance.mqtt import Mqtt, MqttOutput
 

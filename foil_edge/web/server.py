@@ -41,6 +41,8 @@ _HEADERS = [
 
 
 class Server:
+    """It serves until the process ends."""
+
     def __init__(self, address: str, names: Sequence[str], folder: Path, api: Api) -> None:
         host, port = parse_address(address)
         token_file, machine = folder / "token", socket.gethostname()

@@ -40,7 +40,8 @@ def from_file(tiny_model, scene):
 
 def test_a_file_gives_ready_then_one_event_and_its_end(from_file, scene):
     ready, status, event, end = (line for line in from_file if line["type"] != "scores")
-    assert (ready["type"], status) == ("ready", {"type": "status", "state": "listening"})
+    assert ready["type"] == "ready"
+    assert status == {"type": "status", "state": "listening", "source": "default"}
     assert (event["type"], event["label"]) == ("event", scene.label)
     assert (end["type"], end["start"]) == ("event_end", event["start"])
     hops = len(scene.samples) / RATE // ready["hop_s"]
@@ -157,7 +158,12 @@ def test_a_full_disk_under_the_output_ends_it_with_the_cause(listen, scene):
     ("arguments", "cause"),
     [
         ("--input missing.wav", "missing.wav"),
-        ("--input - --device usb", "not both"),
+        ("--input - --input -", "Only one source"),
+        ("--device a --device b --name a", "once for each"),
+        ("--device a --device b --name c --name C", "same name"),
+        ("--web :80", "HOST:PORT"),
+        ("--webhook ftp://127.0.0.1", "http://"),
+        ("--loud-db nan", "must be a number"),
         ("--rate 16000", "needs --input"),
         ("--input - --channels 2", "needs --rate"),
         ("--input - --rate 5", "sample rate"),

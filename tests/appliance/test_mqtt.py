@@ -2,7 +2,9 @@ import json
 import re
 import signal
 import socket
+import subprocess
 
+import numpy as np
 import pytest
 from rigs.broker import Broker
 from rigs.process import Running, wait_until
@@ -10,6 +12,7 @@ from support import foil
 
 from foil_edge.appliance.messages import Ready
 from foil_edge.appliance.mqtt import Mqtt, parse_broker
+from foil_edge.audio.frontend import RATE
 from foil_edge.errors import FoilError
 from foil_edge.runtime.messages import Event
 
@@ -92,9 +95,38 @@ def test_a_broker_that_never_answers_delays_neither_listening_nor_the_end(listen
 
 
 def announce(broker, *classes):
-    output = Mqtt(f"mqtt://127.0.0.1:{broker.port}", "porch", None, None)
-    output.send(Ready("model", classes, 0.32, 4.0, "litert", 1))
+    output = Mqtt(f"mqtt://127.0.0.1:{broker.port}", "porch", None, None, ["mic"])
+    output.send("mic", Ready("model", classes, 0.32, 4.0, "litert", 1, classes))
     return output
+
+
+def test_each_of_several_sources_is_a_device_with_its_own_topics_and_level(
+    listen, scene, broker, tmp_path
+):
+    broker.start()
+    topics = broker.watch()
+    old = announce(broker, "old")
+    wait_until(lambda: sound_sensors(topics))
+    old.close()
+    square = np.tile(np.float32([0.1, -0.1]), 11 * RATE // 2)  # -20 dBFS
+    scene.samples.tofile(tmp_path / "hall.raw")
+    sources = "--input", "-", "--input", tmp_path / "hall.raw", "--name", "a/#", "--name", "hall"
+    form = "--rate", RATE, "--sample-format", "f32le"
+    with Running(*listen, *sources, *form, *to(broker.port), stdin=subprocess.PIPE) as running:
+        running.process.stdin.write(square.tobytes())
+        classes = running.expect("ready")["event_classes"]
+
+        def configs():
+            found = (payloads[-1] for t, payloads in list(topics.items()) if t.endswith("/config"))
+            return list(map(json.loads, filter(None, found)))
+
+        wait_until(lambda: len(configs()) == 2 * (len(classes) + 2) and "old" not in str(configs()))
+        assert len({str(config["device"]["identifiers"]) for config in configs()}) == 2
+        named = {(config["device"]["name"], config["name"]): config for config in configs()}
+        becomes(topics, named["porch a/#", "Sound level"]["state_topic"], "-20.0")
+        event = json.loads(wait_until(lambda: topics.get(f"{ROOT}/sources/hall/events"))[0])
+        assert (event["source"], event["label"]) == ("hall", scene.label)
+        assert all(DISCOVERY_TOPIC.fullmatch(t) for t in list(topics) if not t.startswith(ROOT))
 
 
 def test_events_wait_for_the_broker(broker):
@@ -103,7 +135,7 @@ def test_events_wait_for_the_broker(broker):
     broker.process.send_signal(signal.SIGSTOP)
     output = announce(broker, "dog")
     for start in range(50):
-        output.send(Event("dog", start, 1.0))
+        output.send("mic", Event("dog", start, 1.0))
     broker.process.send_signal(signal.SIGCONT)
     wait_until(lambda: len(topics.get(f"{ROOT}/events", [])) == 50)
     output.close()

@@ -42,6 +42,8 @@ def test_systemd_accepts_the_unit_and_reads_every_argument_as_it_was_given(tmp_p
         (["rtsp://a:hunter2@camera"], "extra argument"),
         (["--device", "usb", "--input-cert", __file__], "one certificate"),
         (["--mqtt", "mqtt://a:hunter2@hub"], "FOIL_MQTT_PASSWORD"),
+        (["--input", "rtsp://a:hunter2@camera", "--input", "rtsp://door"], "FOIL_INPUT"),
+        (["--webhook", "https://hub/api/webhook/hunter2"], "FOIL_WEBHOOK"),
         (["--device", "a\nUser=root"], "cannot hold"),
     ],
 )
@@ -53,8 +55,14 @@ def test_a_unit_that_would_fail_or_show_a_secret_is_refused(arguments, cause):
 
 def test_a_unit_holds_only_the_options_that_take_effect():
     url = "rtsp://camera:554/Streaming/Channels/101"
-    given = "--input", "rtsp://a:hunter2@camera", "--input", url, "--channel=2", "--no-view"
-    assert f" listen --input {url} --channel 2 --no-view\n" in here("service", *given).stdout
+    given = "--mqtt", "mqtt://a:hunter2@hub", "--mqtt", "mqtt://hub", "--input", url, "--no-view"
+    assert f" listen --input {url} --mqtt mqtt://hub --no-view\n" in here("service", *given).stdout
+
+
+def test_a_unit_keeps_the_sources_in_their_order_and_holds_no_token():
+    given = "--input rtsp://camera --device usb --input rtsp://door --name a --name b --name c"
+    given += " --web 0.0.0.0:8080"
+    assert f" listen {given}\n" in here("service", *given.split()).stdout
 
 
 @pytest.mark.slow
