@@ -1,5 +1,6 @@
 """The page in Chromium, on the virtual microphone."""
 
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -28,15 +29,15 @@ def browser():
 
 
 @pytest.fixture
-def hearing(browser, tiny_model, tmp_path):
+def hearing(browser, tmp_path):
     """Opens the page of a listener that hears one sound again and again."""
 
     @contextmanager
-    def start(sound, *more):
+    def start(sound, *more, home=os.devnull):
         dry = np.zeros(round(PERIOD_S * RATE))
         dry[round(ONSET_S * RATE) :][: len(sound)] = sound
         mic = VirtualMic(tmp_path / "mic", demo.recorded(dry, "1-studio", np.random.default_rng(0)))
-        shutil.copytree(tiny_model, tmp_path / "foil-model")
+        mic.env["FOIL_HOME"] = str(home)
         arguments = "listen", "--device", mic.name, "--scores", *more
         with Served(*arguments, cwd=tmp_path, env=mic.env) as served, browser.new_page() as page:
             errors, urls = [], []
@@ -75,7 +76,10 @@ def undo(served, page):
     return served.expect("ready")
 
 
-def test_a_false_event_is_corrected_with_a_key_and_returns_only_when_that_is_undone(hearing):
+def test_a_false_event_is_corrected_with_a_key_and_returns_only_when_that_is_undone(
+    hearing, tiny_model, tmp_path
+):
+    shutil.copytree(tiny_model, tmp_path / "foil-model")
     with hearing(WHISTLE) as (served, page):
         label = served.expect("event_end")["label"]
         row = page.locator(".event", has_text=label).filter(has_not_text="going on").last
@@ -91,25 +95,25 @@ def test_a_false_event_is_corrected_with_a_key_and_returns_only_when_that_is_und
         assert label in labels_of_next_repeat(served)
 
 
-def test_a_missed_sound_is_marked_and_then_found_until_that_is_undone(hearing):
-    with hearing(HISS) as (served, page):
-        assert "bell" not in labels_of_next_repeat(served)
+def test_a_missed_sound_is_marked_and_then_found_until_that_is_undone(hearing, base_home):
+    with hearing(HISS, home=base_home) as (served, page):
+        assert "Doorbell" not in labels_of_next_repeat(served)
         page.get_by_text("It missed something").click()
         shown_s = float(page.locator("#axis span").last.inner_text().split()[0])
         box = page.locator("#timeline").bounding_box()
         for time_s, act in (0.5, page.mouse.down), (2.7, page.mouse.up):
             page.mouse.move(box["x"] + box["width"] * time_s / shown_s, box["y"] + 50)
             act()
-        page.get_by_label("Name of the sound").fill("bell")
+        page.get_by_label("Name of the sound").fill("Doorbell")
         page.keyboard.press("Enter")
         wait_until_taught(served, page)
-        assert "bell" in labels_of_next_repeat(served)
+        assert "Doorbell" in labels_of_next_repeat(served)
         undo(served, page)
-        assert "bell" not in labels_of_next_repeat(served)
+        assert "Doorbell" not in labels_of_next_repeat(served)
 
 
-def test_a_new_class_is_recorded_and_its_name_stays_text_and_it_is_undone(hearing):
-    with hearing(HISS) as (served, page):
+def test_a_new_class_is_recorded_and_its_name_stays_text_and_it_is_undone(hearing, base_home):
+    with hearing(HISS, home=base_home) as (served, page):
         served.expect("scores")
         page.get_by_role("link", name="Teach", exact=True).click()
         for number in range(2):
@@ -125,8 +129,10 @@ def test_a_new_class_is_recorded_and_its_name_stays_text_and_it_is_undone(hearin
         assert MARKUP not in undo(served, page)["classes"]
 
 
-def test_the_page_takes_the_token_sets_sensitivity_and_notices_the_end(hearing, tmp_path):
-    with hearing(HISS, "--web-host", "pi.example") as (served, page):
+def test_the_page_takes_the_token_sets_sensitivity_and_notices_the_end(
+    hearing, tiny_model, tmp_path
+):
+    with hearing(HISS, "--model", tiny_model, "--web-host", "pi.example") as (served, page):
         page.get_by_label("Token").fill((tmp_path / "foil-web" / "token").read_text().strip())
         page.keyboard.press("Enter")
         page.get_by_role("link", name="Classes").click()

@@ -31,6 +31,7 @@ async function showWindow() {
   const source = chosen(state.live), width = innerWidth < 640 ? 12 : 30;
   const oldest = source.held_from && source.held_from + 2; // which is not about to be overwritten
   $("#scroll").min = Math.min(0, Math.floor(oldest + width - frozenAt));
+  $(".slider").hidden = $("#scroll").min === "0";
   const end = frozenAt + +$("#scroll").value;
   shown = { source: source.name, start: Math.max(oldest, end - width), end };
   const ticks = [0, 1, 2, 3].map((i) => shown.start + (i * (end - shown.start)) / 3);
