@@ -41,7 +41,7 @@ class Listeners:
         self._stations, self._scores, self._speech = stations, scores, speech
         self._open_model = open_model
         self._sensitivities: Mapping[str, float] = {}
-        self._applied = self._sensitivities
+        self._applied: Mapping[str, float] = self._sensitivities
         self._waiting: dict[str, Listener] = {}
         self._watch = ModelWatch(watched, lambda folder, _: self.load(folder))
 

@@ -1,5 +1,6 @@
 """What to listen to: each source with its name and its rules, from options and `--config`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -62,7 +63,8 @@ def _default_name(source: Source) -> str:
     elif source.input is None:
         name = source.device or "microphone"
     else:
-        name = Path(source.input).stem if Path(source.input).exists() else "input"
+        exists = os.path.exists(source.input)  # noqa: PTH110  `Path.exists` may raise, quoting it
+        name = Path(source.input).stem if exists else "input"
     return f"{name}-{source.channel}" if source.channel else name
 
 

@@ -26,10 +26,10 @@ def command(folder: Path, label: str, seconds: float, count: int, as_json: bool,
 
     if not seconds > 0:
         raise click.UsageError("--seconds must be a number.")
-    (_, source), *others = source_options.given_sources(click.get_current_context())
-    if others:
+    sources = source_options.given_sources(click.get_current_context())
+    if len(sources) > 1:
         raise click.UsageError("`record` takes one source: one --device or one --input.")
-    saved = 0
+    saved, source = 0, sources[0][1]
     with closing(until_signalled(source.items())) as items:
         for path in islice(record(items, folder, label, seconds), count):
             saved += 1
