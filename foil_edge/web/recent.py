@@ -18,6 +18,8 @@ def spectrogram(samples: Floats) -> bytes:
     if not columns:
         return b""
     log_mels = PANNS.log_mel(samples)[: columns * COLUMN_FRAMES]
+    # Frames that reach into the padding would draw a streak wherever two pieces meet.
+    log_mels[:2], log_mels[-1] = log_mels[2], log_mels[-2]
     peaks_db = log_mels.reshape(columns, COLUMN_FRAMES, -1).max(axis=1)
     return np.interp(peaks_db, (_DARKEST_DB, _BRIGHTEST_DB), (0, 255)).astype(np.uint8).tobytes()
 
