@@ -126,8 +126,8 @@ def test_a_microphone_that_is_absent_at_boot_is_waited_for(start, mic):
 
 
 @pytest.mark.slow
-def test_a_wrong_name_lists_the_microphones_once_and_waits(start):
-    with start("--device", "array") as running:
+def test_a_wrong_name_lists_the_microphones_once_and_waits(listen, mic):
+    with Running(*listen, "--device", "array", env=mic.env) as running:
         running.expect("status", state="no_device")
         time.sleep(5)
         running.stop()
