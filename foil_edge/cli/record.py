@@ -15,22 +15,22 @@ from foil_edge.cli import options, source_options
 @click.option("--count", type=click.IntRange(1), default=1, help="How many clips, back to back.")
 @source_options.source
 @options.as_json
-def command(
-    folder: Path, label: str, seconds: float, count: int, as_json: bool, **source_fields: Any
-) -> None:
+def command(folder: Path, label: str, seconds: float, count: int, as_json: bool, **_: Any) -> None:
     """Record clips of one class into DIR/CLASS, for `train`."""
     from contextlib import closing
     from itertools import islice
 
     from foil_edge.appliance.recording import record
-    from foil_edge.appliance.sources import Source
     from foil_edge.appliance.stopping import until_signalled
     from foil_edge.errors import FoilError
 
     if not seconds > 0:
         raise click.UsageError("--seconds must be a number.")
-    saved = 0
-    with closing(until_signalled(Source(**source_fields).items())) as items:
+    sources = source_options.given_sources(click.get_current_context())
+    if len(sources) > 1:
+        raise click.UsageError("`record` takes one source: one --device or one --input.")
+    saved, source = 0, sources[0][1]
+    with closing(until_signalled(source.items())) as items:
         for path in islice(record(items, folder, label, seconds), count):
             saved += 1
             if as_json:
