@@ -1,5 +1,6 @@
 """Labelled clips, whichever layout they came in."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,10 +36,20 @@ _PIECE_NAMES = (
 
 @dataclass(frozen=True, slots=True)
 class Clip:
+    """A file, or a span of one. Audio that has several labels is one clip for each."""
+
     path: Path
     label: str
     domain: str
     split: Split
+    start: float | None = None  # seconds; None for a whole file
+    end: float | None = None
+    others: tuple[str, ...] = ()  # further classes that can be heard in it
+    absent: tuple[str, ...] = ()  # if any, it is `background` for these classes alone
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.start or 0.0, math.inf if self.end is None else self.end
 
 
 @dataclass(frozen=True)

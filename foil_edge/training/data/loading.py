@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import FrontEnd
-from foil_edge.console import progress
+from foil_edge.data.clip_audio import clip_audio
 from foil_edge.data.dataset import BACKGROUND, Clip, source_of
 from foil_edge.data.labels import MAX_CLASSES, match_name, natural_key
 from foil_edge.errors import FoilError
@@ -42,20 +42,42 @@ def read_clips(
         if (known := match_name(label, classes)) is None:
             raise FoilError(f"The label {label} is none of the classes: {', '.join(classes)}.")
         indices[label] = classes.index(known)
-    caches, faults = [MelCache(front_end, scratch) for _ in groups], []
-    work = [(cache, clip) for cache, clips in zip(caches, groups, strict=True) for clip in clips]
-    for cache, clip in progress(work, "reading audio"):
-        try:
-            cache.add(front_end.log_mel_pieces(read_blocks(clip.path)), indices[clip.label])
-        except FoilError as fault:
-            faults.append(str(fault))
+    for label in {x for clips in groups for clip in clips for x in (*clip.others, *clip.absent)}:
+        if known := match_name(label, classes):
+            indices[label] = classes.index(known)
+        elif any(label in clip.absent for clips in groups for clip in clips):
+            raise FoilError(f"Some clips are marked as not {label}, but there is no such class.")
+    faults: dict[Path, str] = {}
+    caches = [_cached(clips, indices, MelCache(front_end, scratch), faults) for clips in groups]
     if faults:
-        raise FoilError(
-            "\n  ".join(
-                [f"{len(faults)} of the files cannot be used. Mend or remove them:", *faults]
-            )
-        )
+        heading = f"{len(faults)} of the files cannot be used. Mend or remove them:"
+        raise FoilError("\n  ".join([heading, *faults.values()]))
     return caches
+
+
+def _cached(
+    clips: Sequence[Clip], indices: Mapping[str, int], cache: MelCache, faults: dict[Path, str]
+) -> MelCache:
+    """Fill `cache` in the order of `clips`. Clips of the same audio share their frames."""
+    cached = {}
+    for places, blocks in clip_audio(clips, "reading audio") if clips else ():
+        first = clips[places[0]]
+        try:
+            label = max(indices[clips[place].label] for place in places)
+            cache.add(cache.front_end.log_mel_pieces(blocks), label)
+        except FoilError as fault:
+            faults.setdefault(first.path, str(fault))
+            continue
+        for place in places:
+            clip = clips[place]
+            cached[place] = replace(
+                cache.clips[-1],
+                label=indices[clip.label],
+                others=tuple(indices[name] for name in clip.others if name in indices),
+                absent=tuple(indices[name] for name in clip.absent),
+            )
+    cache.clips = [cached[place] for place in sorted(cached)]
+    return cache
 
 
 def validation_split(

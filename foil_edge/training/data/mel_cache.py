@@ -26,6 +26,8 @@ class CachedClip:
     length: int
     sound_frames: NDArray[np.int32]  # those at which the sound is present
     loops: bool  # a synthesized crop stands for a longer sound, so it repeats and is never padded
+    others: tuple[int, ...] = ()  # further classes that can be heard in it
+    absent: tuple[int, ...] = ()  # if any, it is background for these classes alone
 
 
 def places_in_class(labels: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -58,7 +60,13 @@ class MelCache:
     @property
     def background(self) -> "MelCache":
         """The clips that hold none of the classes."""
-        return self.subset(np.flatnonzero(self.labels == BACKGROUND_LABEL))
+        marked = np.flatnonzero(self.labels == BACKGROUND_LABEL)
+        return self.subset(index for index in marked if not self.clips[index].absent)
+
+    @property
+    def hard_negatives(self) -> "MelCache":
+        """The clips of which we only know that they are not of certain classes."""
+        return self.subset(index for index, clip in enumerate(self.clips) if clip.absent)
 
     @property
     def sounds(self) -> "MelCache":
