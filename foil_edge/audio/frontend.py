@@ -111,8 +111,13 @@ class FrontEnd(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _hann(self) -> NDArray[Any]:
-        """Over a low floor, single precision would leave bands far under a loud one 0.04 dB off."""
-        hann = np.hanning(self.hann_samples + self.periodic)[: self.hann_samples]
+        """For a whole batch, and with the gain that the FFT takes out: (frames, FFT samples).
+
+        Over a low floor, single precision would leave bands far under a loud one 0.04 dB off.
+        """
+        hann = np.zeros((_BATCH_FRAMES, self.fft_samples))
+        window = np.hanning(self.hann_samples + self.periodic)[: self.hann_samples]
+        hann[:, : self.hann_samples] = self.fft_samples * window
         return hann.astype(np.float64 if self.floor_db < -60 else np.float32)
 
     @cached_property
@@ -139,10 +144,10 @@ class FrontEnd(msgspec.Struct, frozen=True, dict=True):
         for start in range(0, count, _BATCH_FRAMES):
             batch = mel[start : start + _BATCH_FRAMES]
             windowed, spectra = buffers.windowed[: len(batch)], buffers.spectra[: len(batch)]
-            under_hann = windowed[:, : self.hann_samples]
-            under_hann[:] = pieces[start : start + _BATCH_FRAMES]
-            under_hann *= self._hann
-            spectra[:] = np.fft.rfft(windowed)
+            windowed[:, : self.hann_samples] = pieces[start : start + _BATCH_FRAMES]
+            windowed *= self._hann[: len(batch)]
+            # Without a norm, NumPy 2 transforms in double precision, which is much slower.
+            spectra[:] = np.fft.rfft(windowed, norm="forward")
             powers = np.abs(spectra)
             powers *= powers
             for bands, bins, weights in self._filter_blocks:
