@@ -15,6 +15,11 @@ Span = tuple[float, float]  # seconds. An end of infinity is that of the file.
 _MOST_HELD_S = 120.0
 
 
+def duration_s(path: Path) -> float:
+    """By decoding it all, since a header may be wrong."""
+    return sum(map(len, read_blocks(path))) / RATE
+
+
 def late_time(start_s: float, end_s: float, duration_s: float) -> str | None:
     """What is wrong with a span that this recording cannot hold. An end may overshoot a little."""
     if start_s < duration_s and (end_s <= 2 * duration_s + 10 or end_s == math.inf):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from foil_edge.cli import folders, options
+from foil_edge.cli import data_options, folders, options
 from foil_edge.console import say
 
 
@@ -10,10 +10,11 @@ from foil_edge.console import say
 @click.argument("data", type=options.EXISTING)
 @options.run_or_model
 @click.option("--domain", help="Score this domain alone.")
+@data_options.labels
 @click.option(
     "--events",
     type=options.EXISTING_FILE,
-    help="DATA is one long recording, and this is the table of its events.",
+    help="Score the events in DATA, a recording or a folder of them, against this table.",
 )
 @click.option(
     "--config", type=options.EXISTING_FILE, help="With --events: event rules, as for listen."
@@ -26,6 +27,9 @@ def command(
     backend: str | None,
     threads: int,
     domain: str | None,
+    labels: Path | None,
+    complete: bool,
+    test_fold: str | None,
     events: Path | None,
     config: Path | None,
     as_json: bool,
@@ -34,6 +38,8 @@ def command(
     if events:
         if run:
             raise click.UsageError("--events scores what listen would report, so it takes a model.")
+        if labels or test_fold:
+            raise click.UsageError("--labels and --test-fold are for clips, not for --events.")
         return _events(data, events, config, folders.model_folder(model), backend, threads, as_json)
     from foil_edge.data.layouts import read_dataset
     from foil_edge.runtime.evaluation import evaluate
@@ -44,7 +50,7 @@ def command(
     ):
         run = options.DEFAULT_RUN
         say(f"There is no {options.DEFAULT_MODEL} here, so this scores {run}.")
-    dataset = read_dataset(data, domain)
+    dataset = read_dataset(data, domain, labels=labels, complete=complete, test_fold=test_fold)
     result = evaluate(folders.scorer(run, model, backend, threads), dataset)
     if as_json:
         return options.print_json(result)

@@ -1,14 +1,23 @@
 """Datasets whose folders name the domains, classes and splits."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from os.path import realpath
 from pathlib import Path
+from typing import NamedTuple
 
 from foil_edge.console import say
 from foil_edge.data.dataset import BACKGROUND
 from foil_edge.data.entries import SPLIT_NAMES, DatasetEntry
-from foil_edge.data.folder_names import SYSTEM_FOLDERS, decode_name, join_continued
+from foil_edge.data.folder_names import (
+    BACKGROUND_NOISE,
+    NON_EVENTS,
+    SYSTEM_FOLDERS,
+    decode_name,
+    folder_labels,
+    join_continued,
+)
 from foil_edge.data.labels import name_key, natural_key
 from foil_edge.errors import FoilError
 
@@ -21,29 +30,40 @@ AUDIO_SUFFIXES = frozenset(
 # Notes, tables, pictures and editors' peak files. Any other file may be audio that a user expects.
 _SIDECAR_SUFFIXES = frozenset(
     {".txt", ".md", ".pdf", ".html", ".log", ".csv", ".tsv", ".json", ".xml", ".toml", ".yaml"}
-    | {".jpg", ".jpeg", ".png", ".db", ".ini", ".asd", ".pkf", ".reapeaks"}
+    | {".jpg", ".jpeg", ".png", ".db", ".ini", ".asd", ".pkf", ".reapeaks", ".labels"}
 )
 _SIDECAR_NAMES = ("readme", "license")
 _MAX_NAMED = 10
 
+_BIRDNET_CLASS = re.compile(r"[A-Z][^_]* [^_]+_.+|[A-Z][a-z]+_[A-Z].*")  # Genus species_Common name
+
 Names = tuple[str, ...]
 
 
+class Contents(NamedTuple):
+    """What is below `root`, at any depth and in natural order."""
+
+    root: Path
+    audio: list[Path]  # at least one
+    folders: list[Path]
+    others: list[Path]  # tables, notes and pictures
+
+
 def audio_files(folder: Path) -> list[Path]:
-    """Every audio file at any depth, in natural order. There is at least one."""
-    return _scan(folder)[0]
+    return folder_contents(folder).audio
 
 
-def _scan(root: Path) -> tuple[list[Path], list[Path]]:
-    """The audio files and the folders below `root`."""
-    audio, folders, unknown = [], [], []
+def folder_contents(root: Path) -> Contents:
+    audio, folders, others, unknown = [], [], [], []
     try:
-        for path, is_folder in _walk(root, frozenset()):
+        for path, is_folder in walk(root):
             if is_folder:
                 folders.append(path)
             elif (suffix := path.suffix.lower()) in AUDIO_SUFFIXES:
                 audio.append(path)
-            elif suffix not in _SIDECAR_SUFFIXES and path.name.lower() not in _SIDECAR_NAMES:
+            elif suffix in _SIDECAR_SUFFIXES or path.name.lower() in _SIDECAR_NAMES:
+                others.append(path)
+            else:
                 unknown.append(path)
     except OSError as error:
         raise FoilError(f"{error.filename}: {error.strerror}") from error
@@ -53,10 +73,10 @@ def _scan(root: Path) -> tuple[list[Path], list[Path]]:
         )
     if not audio:
         raise FoilError(f"there are no audio files in {root}")
-    return audio, folders
+    return Contents(root, audio, folders, others)
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, bool]]:
+def walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[tuple[Path, bool]]:
     """Each visible path, and whether it is a folder."""
     if (real := folder.resolve()) in ancestors:  # a link back up the tree
         return
@@ -65,12 +85,12 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[tuple[Path, bool
             is_folder = path.is_dir()
             yield path, is_folder
             if is_folder:
-                yield from _walk(path, ancestors | {real})
+                yield from walk(path, ancestors | {real})
 
 
-def folder_entries(root: Path) -> list[DatasetEntry]:
+def folder_entries(contents: Contents) -> list[DatasetEntry]:
     """`root/<class>/*` or `root/<domain>/<class>/*`, with split folders at any level."""
-    audio, folders = _scan(root)
+    root, audio, folders, _ = contents
     _report_empty_folders(root, folders, audio)
     files: dict[Names, list[Path]] = defaultdict(list)
     for path in audio:
@@ -80,7 +100,7 @@ def folder_entries(root: Path) -> list[DatasetEntry]:
         path for folder, (names, _) in parsed.items() if not names for path in files[folder]
     ]
     parsed = {
-        folder: (tuple(map(decode_name, names)), split)
+        folder: (tuple(BACKGROUND if x == BACKGROUND_NOISE else x for x in names), split)
         for folder, (names, split) in parsed.items()
         if names
     }
@@ -92,6 +112,7 @@ def folder_entries(root: Path) -> list[DatasetEntry]:
     if unlabelled:
         say(f"Left out {len(unlabelled):,} clip(s) in no class folder, such as {unlabelled[0]}")
     domains = _domains([(names, files[folder]) for folder, (names, _) in parsed.items()])
+    non_events = _non_events({names[-1 if domains else 0] for names, _ in parsed.values()})
     entries = []
     for folder, (names, split) in parsed.items():
         if not domains:
@@ -105,9 +126,25 @@ def folder_entries(root: Path) -> list[DatasetEntry]:
                 f"{files[folder][0]} is background of no domain; move it into a domain's own "
                 f"background folder, such as {domains[0]}/{BACKGROUND}"
             )
-        entries += [DatasetEntry(path, label, domain, split) for path in files[folder]]
+        domain = domain and decode_name(domain)
+        entries += [
+            DatasetEntry(path, name, domain, split, is_absent=is_absent)
+            for name, is_absent in folder_labels(BACKGROUND if label in non_events else label)
+            for path in files[folder]
+        ]
     _check_links(entries)
     return entries
+
+
+def _non_events(folders: Collection[str]) -> set[str]:
+    """Among folders named in BirdNET's way, those that it takes for background."""
+    found = {folder for folder in folders if name_key(folder) in NON_EVENTS}
+    rest = [x for x in folders if x not in found and name_key(x) != BACKGROUND]
+    has_marks = any(folder_labels(x) != [(decode_name(x), False)] for x in rest)
+    if not (found and rest and (has_marks or all(map(_BIRDNET_CLASS.fullmatch, rest)))):
+        return set()
+    say(f"As in BirdNET, these folders are background: {', '.join(sorted(found))}")
+    return found
 
 
 def _report_empty_folders(root: Path, folders: Sequence[Path], audio: Sequence[Path]) -> None:

@@ -1,33 +1,48 @@
 """Datasets that tables list: a user's own, and the DCASE task's two forms.
 
-Nothing here touches a listed file, since the audio of a learned domain may be gone.
+A listed file need not exist, since the audio of a learned domain may be gone.
 """
 
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from foil_edge.data.annotations import Annotation, read_annotations
 from foil_edge.data.dataset import BACKGROUND
 from foil_edge.data.entries import SPLIT_NAMES, DatasetEntry
 from foil_edge.data.labels import dcase_class, name_key
-from foil_edge.data.table import Row, read_headless_table, read_table
+from foil_edge.data.recordings import Recordings, listed_paths
+from foil_edge.data.table import Row, read_headless_table, read_lines, read_table
+from foil_edge.errors import FoilError
 
 _SETUP_NAME = re.compile(r"development_(train|test)\.txt", re.IGNORECASE)
 _METADATA_NAME = re.compile(r"(d[0-9]+)-dev-(train|test)\.csv", re.IGNORECASE)
-_WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
 
 
-def table_entries(table: Path) -> list[DatasetEntry]:
-    """One table: a user's, or any one of the DCASE task's."""
+def table_entries(table: Path, recordings: Recordings | None = None) -> list[DatasetEntry]:
+    """One table: a user's, a dataset's, or any one of the DCASE task's."""
     if match := _METADATA_NAME.fullmatch(table.name):
         rows = read_table(table, ["filename", "class"])
-        return list(_entries(rows, _audio_folder(table), match[1].upper(), match[2]))
+        return _whole_files(rows, _audio_folder(table), match[1].upper(), match[2])
     if match := _SETUP_NAME.fullmatch(table.name):
         rows = read_headless_table(table, ["filename", "class", "domain"])
-        return list(_entries(rows, table.parent.parent, None, match[1]))
-    rows = read_table(table, ["filename", "class"], ["domain", "split"])
-    return list(_entries(rows, table.parent, None, "train"))
+        return _whole_files(rows, table.parent.parent, None, match[1])
+    annotations = read_annotations(table)
+    names = dict.fromkeys(each.filename for each in annotations)
+    paths = (recordings or Recordings.near(table)).locate(table, names)
+    return list(_entries(annotations, paths, None, "train"))
+
+
+def with_split_lists(entries: list[DatasetEntry], root: Path) -> list[DatasetEntry]:
+    """The splits that files such as Speech Commands' `testing_list.txt` give, a path a line."""
+    splits: dict[Path, str] = {}
+    for name, split in SPLIT_NAMES.items():
+        if (path := root / f"{name}_list.txt").is_file():
+            listed = listed_paths(filter(None, map(str.strip, read_lines(path))), root).values()
+            if listed and {entry.path for entry in entries}.isdisjoint(listed):
+                raise FoilError(f"{path} names none of the clips; give paths from {root}")
+            splits |= dict.fromkeys(listed, split)
+    return [e._replace(split=splits[e.path]) if e.path in splits else e for e in entries]
 
 
 def dcase_tables(root: Path) -> list[Path]:
@@ -56,27 +71,24 @@ def _audio_folder(table: Path) -> Path:
     return next(filter(Path.is_dir, folders), folders[0])
 
 
+def _whole_files(
+    rows: Sequence[Row], base: Path, domain: str | None, split: str
+) -> list[DatasetEntry]:
+    annotations = [Annotation(row, [row["class"]], None, None) for row in rows]
+    paths = listed_paths((each.filename for each in annotations), base)
+    return list(_entries(annotations, paths, domain, split))
+
+
 def _entries(
-    rows: Iterable[Row], base: Path, domain: str | None, split: str
+    annotations: Iterable[Annotation], paths: Mapping[str, Path], domain: str | None, split: str
 ) -> Iterator[DatasetEntry]:
-    folders: dict[str, Path] = {}
-    for row in rows:
-        named_split = row.cells.get("split", split)
+    for each in annotations:
+        cells = each.row.cells
+        named_split = cells.get("split", split)
         if (known_split := SPLIT_NAMES.get(name_key(named_split))) is None:
-            raise row.error(f"the split {named_split!r} must be train, validation or test")
-        folder, slash, name = row["filename"].replace("\\", "/").rpartition("/")
-        if (folder := folder + slash) not in folders:
-            folders[folder] = _locate(folder, base)
-        path = folders[folder] / name
-        yield DatasetEntry(path, row["class"], row.cells.get("domain", domain), known_split)
-
-
-def _locate(folder: str, base: Path) -> Path:
-    """Where a table's folder is. One on another machine's drive is looked for below `base`."""
-    if os.name != "nt" and _WINDOWS_ROOT.match(folder):
-        parts = Path(folder.lstrip("/")).parts
-        for start in range(len(parts)):
-            if os.path.isdir(tail := base.joinpath(*parts[start:])):  # noqa: PTH112 (never raises)
-                return tail
-        return base if parts[-1:] == (base.name,) else Path(folder)
-    return Path(os.path.normpath(base / folder))
+            raise each.row.error(f"the split {named_split!r} must be train, validation or test")
+        for label in each.labels or [BACKGROUND]:
+            yield DatasetEntry(
+                paths[each.filename], label, cells.get("domain", domain), known_split,
+                each.start, each.end, cells.get("fold"), is_empty=not each.labels, row=each.row,
+            )  # fmt: skip

@@ -7,13 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from foil_edge.data.table import escape_formula
 from foil_edge.errors import FoilError
 from foil_edge.storage.durable import write_whole
-
-
-def escape_formula(cell: str) -> str:
-    """So that a spreadsheet does not take a name for a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 class Submission:

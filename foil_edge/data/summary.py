@@ -18,7 +18,8 @@ def describe_classes(clips: Sequence[Clip], known: Sequence[str]) -> list[str]:
     """The lines to print for one domain's clips. `known` holds the classes learned so far."""
     if not clips:
         return []
-    domain, counts = clips[0].domain, Counter(clip.label for clip in clips)
+    domain, counts = clips[0].domain, Counter(clip.label for clip in clips if not clip.absent)
+    absent = Counter(name for clip in clips for name in clip.absent)
     background = counts.pop(BACKGROUND, 0)
     classes = sorted(counts, key=natural_key)
     new = _new_classes(classes, known)
@@ -28,6 +29,7 @@ def describe_classes(clips: Sequence[Clip], known: Sequence[str]) -> list[str]:
         f"  {label}: {_counted(counts[label], 'clip', 'clips')}{marks.get(label, '')}"
         for label in sorted(classes, key=lambda label: label not in marks)
     ]
+    negatives = [f"  not {name}: {_counted(n, 'clip', 'clips')}" for name, n in absent.items()]
     singles = [
         f"{domain}: the class {label} has one clip. It needs more."
         for label in classes
@@ -43,6 +45,7 @@ def describe_classes(clips: Sequence[Clip], known: Sequence[str]) -> list[str]:
         + f", {_counted(len(clips), 'clip', 'clips')}.",
         *_at_most(listed, MAX_LISTED_CLASSES, "  and {:,} more"),
         f"  {BACKGROUND}: {_counted(background, 'clip', 'clips')}",
+        *_at_most(negatives, MAX_REMARKS, "  and {:,} more"),
         *_at_most(singles, MAX_REMARKS, "Other classes with one clip: {:,}."),
         *_at_most(similar, MAX_REMARKS, "Other names that look alike: {:,}."),
     ]

@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from foil_edge.errors import FoilError
 
@@ -13,10 +14,30 @@ MAX_ROWS = 1_000_000
 MAX_TITLE_LINES = 50
 
 _DELIMITERS = "\t;,|"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Headings without their spaces and punctuation. The first that a table has is the one used.
 _COLUMN_ALIASES = {
-    "filename": ("file", "path", "filepath"),
-    "class": ("label", "classname", "category"),
+    "filename": (
+        *("file", "path", "filepath", "fname", "slicefilename", "audiofilename"),
+        *("beginpath", "beginfile"),
+    ),
+    "class": (
+        *("label", "classname", "category", "eventlabel", "labels", "eventlabels", "classes"),
+        *("annotation", "species", "commonname"),
+    ),
+    "start": ("starts", "starttime", "starttimes", "onset", "begin", "begintime", "begintimes"),
+    "end": ("ends", "endtime", "endtimes", "offset", "stop"),
+    "duration": ("durations",),
+    "fileoffset": ("fileoffsets",),
+    "score": ("confidence",),
+    "cutfrom": ("fsid", "ytid"),
 }
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    headings: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,17 +55,37 @@ class Row:
         return FoilError(f"{self.path}, line {self.line}: {cause}")
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
-    """The rows under the header that names the `required` columns. Other columns are ignored."""
-    rows = find_table(path, read_lines(path), required, optional)
+def escape_formula(cell: str) -> str:
+    """So that a spreadsheet does not take a name for a formula."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    blank: Collection[str] = (),
+    lines: Sequence[str] | None = None,
+) -> list[Row]:
+    """The rows under the header that names the `required` columns. Other columns are ignored.
+
+    Only the `blank` columns may have empty cells. `lines` are the file's, if it has been read.
+    """
+    rows = find_table(path, lines or read_lines(path), required, optional, blank)
     if rows is None:
         raise FoilError(f"{path} has no header with the columns {', '.join(required)}")
     return rows
 
 
-def read_headless_table(path: Path, columns: Sequence[str]) -> list[Row]:
+def read_headless_table(
+    path: Path, columns: Sequence[str], lines: Sequence[str] | None = None
+) -> list[Row]:
     """The rows of a table whose first columns are `columns`, and need not be named."""
-    lines = read_lines(path)
+    lines = lines or read_lines(path)
     if (rows := find_table(path, lines, columns)) is not None:
         return rows
     indices = {column: index for index, column in enumerate(columns)}
@@ -74,38 +115,40 @@ def read_lines(path: Path) -> list[str]:
     return lines
 
 
-def find_table(
-    path: Path, lines: Sequence[str], required: Sequence[str], optional: Sequence[str] = ()
-) -> list[Row] | None:
-    """As `read_table`, but None if no line near the top is such a header."""
+def find_header(lines: Sequence[str], required: Sequence[str]) -> Header | None:
+    """The first line near the top that names the `required` columns."""
     for number, line in enumerate(lines[: MAX_TITLE_LINES + 1], 1):
+        # A title is free text, which need not be valid CSV.
         for delimiter in _DELIMITERS:
-            # A title is free text, which need not be valid CSV.
-            header = [_heading(cell) for cell in line.split(delimiter)]
-            if all(_column_index(header, column) is not None for column in required):
-                return _rows_under(path, lines, number, delimiter, required, optional)
+            headings = [_heading(cell) for cell in line.split(delimiter)]
+            if all(column_heading(headings, column) for column in required):
+                return Header(number, delimiter, headings)
     return None
 
 
-def _rows_under(
+def find_table(
     path: Path,
     lines: Sequence[str],
-    header_line: int,
-    delimiter: str,
     required: Sequence[str],
-    optional: Sequence[str],
-) -> list[Row]:
+    optional: Sequence[str] = (),
+    blank: Collection[str] = (),
+) -> list[Row] | None:
+    """As `read_table`, but None if no line near the top is such a header."""
+    if not (found := find_header(lines, required)):
+        return None
+    header_line, delimiter, _ = found
     (_, titles), *records = _records(path, lines, delimiter, header_line)
     header = [_heading(title) for title in titles]
     indices = {}
     for column in (*required, *optional):
-        index = _column_index(header, column)
-        if index is None:
+        if (heading := column_heading(header, column)) is None:
             if column in required:
                 raise FoilError(f"{path}, line {header_line}: no column is named {column}")
-        elif header.count(header[index]) > 1:
+            continue
+        if header.count(heading) > 1:
             raise FoilError(f"{path}, line {header_line}: two columns are named {column}")
-        elif column in required or any(any(cells[index : index + 1]) for _, cells in records):
+        index = header.index(heading)
+        if column in required or any(any(cells[index : index + 1]) for _, cells in records):
             indices[column] = index
     rows = []
     for number, cells in records:
@@ -115,7 +158,7 @@ def _rows_under(
                 f"put quotes around a cell that contains {delimiter!r}"
             )
         if cells != titles:  # joined tables repeat their header
-            rows.append(_row(path, number, cells, indices))
+            rows.append(_row(path, number, cells, indices, blank))
     return rows
 
 
@@ -139,10 +182,16 @@ def _records(
         raise FoilError(f"{path}, line {number}: {error}; is a quote left open?") from error
 
 
-def _row(path: Path, number: int, cells: Sequence[str], indices: Mapping[str, int]) -> Row:
+def _row(
+    path: Path,
+    number: int,
+    cells: Sequence[str],
+    indices: Mapping[str, int],
+    blank: Collection[str] = (),
+) -> Row:
     row = Row(path, number, {c: cells[p] if p < len(cells) else "" for c, p in indices.items()})
     for column, cell in row.cells.items():
-        if not cell:
+        if not cell and column not in blank:
             raise row.error(f"the {column} is missing")
         if "\n" in cell or "\0" in cell:
             raise row.error(f"the {column} has a line break or a NUL; is a quote left open?")
@@ -153,6 +202,7 @@ def _heading(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
-def _column_index(header: Sequence[str], column: str) -> int | None:
-    headings = (_heading(column), *_COLUMN_ALIASES.get(column, ()))
-    return next((header.index(heading) for heading in headings if heading in header), None)
+def column_heading(headings: Sequence[str], column: str) -> str | None:
+    """Which of a header's `headings` names this column."""
+    aliases = (_heading(column), *_COLUMN_ALIASES.get(column, ()))
+    return next((alias for alias in aliases if alias in headings), None)

@@ -86,6 +86,10 @@ def combine(scorer: Scorer, votes: Iterable[tuple[float, Sequence[Floats]]]) -> 
     return Classification(BACKGROUND if is_empty else best, best, head.named(probabilities))
 
 
-def classify_file(scorer: Scorer, path: Path) -> Classification:
-    votes = voters(read_blocks(path), scorer.front_end, scorer.window_s)
+def classify_audio(scorer: Scorer, blocks: Iterable[Floats]) -> Classification:
+    votes = voters(blocks, scorer.front_end, scorer.window_s)
     return combine(scorer, ((peak, scorer.embed(window)) for peak, window in votes))
+
+
+def classify_file(scorer: Scorer, path: Path) -> Classification:
+    return classify_audio(scorer, read_blocks(path))

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from foil_edge.console import progress, say
+from foil_edge.console import say
+from foil_edge.data.clip_audio import clip_audio
 from foil_edge.data.dataset import BACKGROUND, Clip, Dataset
 from foil_edge.data.labels import match_name, natural_key
 from foil_edge.errors import FoilError
-from foil_edge.runtime.clips import Scorer, classify_file
+from foil_edge.runtime.clips import Scorer, classify_audio
 
 Accuracy = dict[str, float]  # micro and macro, in percent
 
@@ -38,9 +39,11 @@ def mean_accuracy(domains: Mapping[str, Accuracy]) -> Accuracy:
 
 
 def summarize(clips: Sequence[Clip], choices: Sequence[str]) -> Evaluation:
+    """A clip that holds several classes is right if any of them is chosen."""
     pairs: dict[str, list[tuple[str, str]]] = defaultdict(list)
     confusion: dict[str, dict[str, dict[str, int]]] = {}
-    for clip, choice in zip(clips, choices, strict=True):
+    for clip, chosen in zip(clips, choices, strict=True):
+        choice = clip.label if match_name(chosen, clip.others) else chosen
         pairs[clip.domain].append((clip.label, choice))
         row = confusion.setdefault(clip.domain, {}).setdefault(clip.label, {})
         row[choice] = row.get(choice, 0) + 1
@@ -70,14 +73,22 @@ def clips_to_score(dataset: Dataset, classes: Sequence[str]) -> list[Clip]:
     return [replace(clip, label=spelling[clip.label] or clip.label) for clip in clips]
 
 
+def _named(scorer: Scorer, clips: Sequence[Clip], title: str) -> list[tuple[str, str]]:
+    """What `classify` calls each clip, and its likeliest class."""
+    named: dict[int, tuple[str, str]] = {}
+    for places, blocks in clip_audio(clips, title):
+        named |= dict.fromkeys(places, classify_audio(scorer, blocks)[:2])
+    return [named[place] for place in range(len(clips))]
+
+
 def chosen_classes(scorer: Scorer, clips: Sequence[Clip], title: str) -> list[str]:
-    return [classify_file(scorer, clip.path).likeliest for clip in progress(clips, title)]
+    return [likeliest for _, likeliest in _named(scorer, clips, title)]
 
 
 def evaluate(scorer: Scorer, dataset: Dataset) -> Evaluation:
     clips = clips_to_score(dataset, scorer.head.classes)
-    background = [clip for clip in _test_clips(dataset) if clip.label == BACKGROUND]
-    named = [classify_file(scorer, c.path)[:2] for c in progress(clips + background, "scoring")]
+    background = [c for c in _test_clips(dataset) if c.label == BACKGROUND and not c.absent]
+    named = _named(scorer, clips + background, "scoring")
     rejected = [label == BACKGROUND for label, _ in named]
     return replace(
         summarize(clips, [likeliest for _, likeliest in named[: len(clips)]]),

@@ -1,16 +1,23 @@
-"""`evaluate --events`: listen to a recording, and score its events against its table."""
+"""`evaluate --events`: listen to recordings, and score their events against a table."""
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from foil_edge.audio.decode import read_blocks
-from foil_edge.data.table import Row, read_table
+from foil_edge.audio.spans import late_time
+from foil_edge.data.dataset import BACKGROUND
+from foil_edge.data.entries import DatasetEntry
+from foil_edge.data.labels import name_key
+from foil_edge.data.layouts import absolute, recording_entries
+from foil_edge.data.listings import table_entries
+from foil_edge.data.recordings import Recordings
 from foil_edge.errors import FoilError
-from foil_edge.runtime.event_scoring import Detected, EventScore, Sound, score_events
+from foil_edge.runtime.event_scoring import LATE_S, Detected, EventScore, Sound, score_events
 from foil_edge.runtime.events import EventDetector
 from foil_edge.runtime.head import Head
 from foil_edge.runtime.listener import Listener
@@ -36,17 +43,35 @@ class RecordingScore:
     curve: list[OperatingPoint]
 
 
-def _sound(row: Row, head: Head, known: list[str]) -> Sound:
-    try:
-        start, end = (float(row[column].replace(",", ".")) for column in ("start", "end"))
-        label = known[class_index(row["class"], head, known)]
-    except ValueError:
-        raise row.error("start and end must be seconds, such as 12.5") from None
-    except FoilError as error:
-        raise row.error(str(error)) from None
-    if not 0 <= start <= end < math.inf:
-        raise row.error("start must be 0 or more, and end no earlier")
-    return Sound(start, end, label)
+def _error(entry: DatasetEntry, cause: str) -> FoilError:
+    return entry.row.error(cause) if entry.row else FoilError(cause)
+
+
+def _sounds(entries: Iterable[DatasetEntry], head: Head) -> dict[Sound, DatasetEntry]:
+    """A repeated row counts once: Raven has one for each view."""
+    known, sounds = event_classes(head), {}
+    for entry in entries:
+        if name_key(entry.label) == BACKGROUND:
+            continue
+        if entry.start is None or entry.end is None:
+            raise _error(entry, "an event needs the columns start and end")
+        try:
+            label = known[class_index(entry.label, head, known)]
+        except FoilError as error:
+            raise _error(entry, str(error)) from None
+        sounds[Sound(entry.start, entry.end, label)] = entry
+    return sounds
+
+
+def _recordings(data: Path, table: Path) -> dict[Path, list[DatasetEntry]]:
+    if not data.is_dir():
+        return {data: recording_entries(absolute(data), absolute(table))}
+    files = defaultdict(list)
+    for entry in table_entries(absolute(table), Recordings(absolute(data))):
+        files[entry.path].append(entry)
+    if not files:
+        raise FoilError(f"{table} names no recordings.")
+    return files
 
 
 class _Log:
@@ -63,19 +88,17 @@ class _Log:
                 self.events.append(Detected(raised_s, each.start, each.end, each.label))
 
 
-def score_recording(
-    model: Model, recording: Path, table: Path, rules: Rules | None = None
-) -> RecordingScore:
-    """The score is of what `listen` would report. For the curve, the networks never rest."""
-    rules, known = rules or Rules(), event_classes(model.head)
-    rows = read_table(table, ["start", "end", "class"])
-    sounds = [_sound(row, model.head, known) for row in rows]
-    listener, log = Listener(model, rules), _Log()
+def _listen(
+    model: Model, recording: Path, rules: Rules, start_s: float, logs: Sequence[_Log]
+) -> float:
+    """Log what `listen` reports, and then the events at each sensitivity. Returns the duration."""
+    listener, log = Listener(model, rules, start_s=start_s), logs[0]
     sweep = [
-        (EventDetector(model.head, replace(rules, sensitivity=each), model.hop_s), _Log())
-        for each in SENSITIVITIES
+        (EventDetector(model.head, replace(rules, sensitivity=each), model.hop_s), own)
+        for each, own in zip(SENSITIVITIES, logs[1:], strict=True)
     ]
-    awake = Listener(model, replace(rules, only=[], also=[], ignore=known), scores=True)
+    no_events = replace(rules, only=[], also=[], ignore=event_classes(model.head))
+    awake = Listener(model, no_events, scores=True, start_s=start_s)
     for block in read_blocks(recording):
         for at in range(0, len(block), _PIECE_SAMPLES):
             piece = block[at : at + _PIECE_SAMPLES]
@@ -83,18 +106,34 @@ def score_recording(
             if awake.push(piece):
                 for detector, own in sweep:
                     own.add(detector.step(*awake.latest_hop), awake.time_s)
-    log.add(listener.finish(), duration_s := listener.time_s)
-    if late := [
-        row for row, sound in zip(rows, sounds, strict=True) if sound.end > 2 * duration_s + 10
-    ]:
-        raise late[0].error(f"the recording lasts only {duration_s:.1f} s; are the times seconds?")
-    curve = []
-    for sensitivity, (detector, own) in zip(SENSITIVITIES, sweep, strict=True):
-        own.add(detector.tracker.reset(), duration_s)
-        score = score_events(own.events, sounds, duration_s)
-        curve.append(
-            OperatingPoint(
-                sensitivity, score.recall, score.false_events_per_hour, score.wrong_label
-            )
-        )
-    return RecordingScore(score_events(log.events, sounds, duration_s), curve)
+    log.add(listener.finish(), end_s := listener.time_s)
+    for detector, own in sweep:
+        own.add(detector.tracker.reset(), end_s)
+    return end_s - start_s
+
+
+def score_recording(
+    model: Model, recording: Path, table: Path, rules: Rules | None = None
+) -> RecordingScore:
+    """The score is of what `listen` would report. For the curve, the networks never rest.
+
+    `recording` may be the folder of all that the table names.
+    """
+    files = {path: _sounds(own, model.head) for path, own in _recordings(recording, table).items()}
+    logs, sounds = [_Log() for _ in range(1 + len(SENSITIVITIES))], list[Sound]()
+    start_s = total_s = 0.0
+    # The recordings lie on one time line, too far apart for an event to reach another's sound.
+    for path, own in files.items():
+        last_s = duration_s = _listen(model, path, rules or Rules(), start_s, logs)
+        for sound, entry in own.items():
+            if cause := late_time(sound.start, sound.end, duration_s):
+                raise _error(entry, cause)
+            sounds.append(Sound(start_s + sound.start, start_s + sound.end, sound.label))
+            last_s = max(last_s, sound.end)
+        start_s, total_s = math.ceil(start_s + last_s + 2 * LATE_S), total_s + duration_s
+    score, *swept = (score_events(log.events, sounds, total_s) for log in logs)
+    curve = [
+        OperatingPoint(sensitivity, each.recall, each.false_events_per_hour, each.wrong_label)
+        for sensitivity, each in zip(SENSITIVITIES, swept, strict=True)
+    ]
+    return RecordingScore(score, curve)

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from foil_edge.audio.decode import read_blocks
 from foil_edge.audio.frontend import Floats, FrontEnd
-from foil_edge.console import progress
+from foil_edge.data.clip_audio import clip_audio
 from foil_edge.data.dataset import Clip
 from foil_edge.runtime.clips import combine, vote, voters
 from foil_edge.runtime.evaluation import Accuracy, summarize
@@ -30,15 +29,18 @@ class ScoringSet:
         scratch: Path,
     ) -> None:
         self.clips, self.classes = clips, classes
-        self._peaks: list[list[float]] = []
+        self._peaks: list[list[float]] = [[] for _ in clips]
+        rows: list[list[int]] = [[] for _ in clips]  # of each clip's windows in the file
         with TemporaryFile(dir=scratch) as file:
-            for clip in progress(clips, "reading test clips"):
-                self._peaks.append([])
-                for peak, window in voters(read_blocks(clip.path), front_end, window_s):
-                    self._peaks[-1].append(peak)
+            for places, blocks in clip_audio(clips, "reading test clips"):
+                for peak, window in voters(blocks, front_end, window_s):
+                    for place in places:
+                        self._peaks[place].append(peak)
+                        rows[place].append(file.tell() // window.nbytes)
                     file.write(window.tobytes())
             file.flush()
             self._windows = np.memmap(file, np.float32, "r").reshape(-1, *window.shape)
+        self._rows = np.concatenate(rows)
         self.clip_of_window = np.repeat(np.arange(len(clips)), [len(each) for each in self._peaks])
         self._embeddings: dict[Backbone, Tensor] = {}
 
@@ -46,8 +48,8 @@ class ScoringSet:
     def embeddings(self, network: Backbone) -> Floats:
         """(windows, embedding)."""
         if network not in self._embeddings:
-            starts = range(0, len(self._windows), BATCH)
-            batches = (torch.tensor(self._windows[at : at + BATCH]) for at in starts)
+            starts = range(0, len(self._rows), BATCH)
+            batches = (torch.tensor(self._windows[self._rows[at : at + BATCH]]) for at in starts)
             self._embeddings[network] = torch.cat([embed_batch(network, x) for x in batches])
         return self._embeddings[network].numpy()
 

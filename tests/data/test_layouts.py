@@ -114,7 +114,7 @@ def test_domain_names_the_only_one(tmp_path):
     [
         (HEADER, "no clips"),
         (TABLE + "audio/../audio/b.wav,bébé,D10,test", r"b\.wav is in both train and test"),
-        (TABLE + "audio/b.wav,dog,D10,train", r"b\.wav is labelled both 'bébé' and 'dog'"),
+        (TABLE + "audio/b.wav,background,D10,train", r"b\.wav is labelled both 'bébé' and 'back"),
         (TABLE + "e.wav,dog,D2,tset", "line 6: the split 'tset'"),
         (TABLE + "e.wav,d\x07g,D2,test", "control character"),
         (HEADER + "".join(f"{n},{n},D,test\n" for n in range(MAX_CLASSES + 1)), "classes.*limit"),
