@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from foil_edge.errors import FoilError
+    from foil_edge.runtime.embeddings import embeddings
     from foil_edge.runtime.listener import Listener
     from foil_edge.runtime.messages import Event, EventEnd, Scores
     from foil_edge.runtime.model import Model
     from foil_edge.runtime.rules import ClassRule, Rules, read_rules
+    from foil_edge.scanning.recording import ScanEvent
+    from foil_edge.scanning.scanner import scan
     from foil_edge.starter import STARTER_MODEL
 
 __all__ = [
     "STARTER_MODEL", "ClassRule", "Event", "EventEnd", "FoilError", "Listener", "Model", "Rules",
-    "Scores", "read_rules",
+    "ScanEvent", "Scores", "embeddings", "read_rules", "scan",
 ]  # fmt: skip
 
 _HOMES = (
@@ -23,6 +26,8 @@ _HOMES = (
     "runtime.rules",
     "runtime.model",
     "runtime.listener",
+    "runtime.embeddings",
+    "scanning.scanner",
 )
 
 

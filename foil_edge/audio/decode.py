@@ -27,12 +27,15 @@ def read_audio(path: Path) -> Floats:
 
 
 def read_blocks(
-    source: Path | BinaryIO, channel: int | None = None, raw: PcmFormat | None = None, name: str = "standard input"
+    source: Path | BinaryIO,
+    channel: int | None = None,
+    raw: PcmFormat | None = None,
+    name: str = "standard input",
 ) -> Iterator[Floats]:
     """A file in blocks of about a second, or a pipe's audio as it arrives. No block is empty.
 
     Dropouts become silence, and one line on standard error says what was missing. `raw` is the
-    format of an input that has no header. `name` is what messages call a source that is already open.
+    format of an input that has no header. `name` is what messages call an open file.
     """
     name = printable(str(source) if isinstance(source, Path) else name)
     tracker, empty = GapTracker(), True

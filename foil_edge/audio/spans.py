@@ -34,8 +34,8 @@ def late_time(start_s: float, end_s: float, duration_s: float) -> str | None:
 class _Cursor:
     """Decodes forwards, and holds only the blocks that a later span needs."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._blocks, self._decoded = path, read_blocks(path), 0
+    def __init__(self, path: Path, channel: int | None) -> None:
+        self._path, self._blocks, self._decoded = path, read_blocks(path, channel), 0
         self._held: deque[tuple[int, Floats]] = deque()  # each with its first sample's number
         self._fault: FoilError | None = None
 
@@ -67,7 +67,9 @@ class _Cursor:
             raise FoilError(f"{self._path} has no span from {span[0]:g} to {span[1]:g} s: {cause}")
 
 
-def read_spans(path: Path, spans: Collection[Span]) -> Iterator[tuple[Span, Iterator[Floats]]]:
+def read_spans(
+    path: Path, spans: Collection[Span], channel: int | None = None
+) -> Iterator[tuple[Span, Iterator[Floats]]]:
     """Each span with its blocks, which must be read before the next span's.
 
     The file is decoded once. Only a span that overlaps the next by minutes waits for another pass,
@@ -76,7 +78,7 @@ def read_spans(path: Path, spans: Collection[Span]) -> Iterator[tuple[Span, Iter
     waiting = sorted(set(spans))
     while waiting:
         later = {a for a, b in pairwise(waiting) if a[1] - b[0] > _MOST_HELD_S}
-        cursor, now = _Cursor(path), [span for span in waiting if span not in later]
+        cursor, now = _Cursor(path, channel), [span for span in waiting if span not in later]
         for span, following in pairwise([*now, (math.inf, math.inf)]):
             yield span, cursor.cut(span, following[0])
         waiting = sorted(later)

@@ -60,7 +60,7 @@ class MelCache:
     @property
     def background(self) -> "MelCache":
         """The clips that hold none of the classes."""
-        marked = np.flatnonzero(self.labels == BACKGROUND_LABEL)
+        marked = np.flatnonzero(self.labels == BACKGROUND_LABEL).tolist()
         return self.subset(index for index in marked if not self.clips[index].absent)
 
     @property

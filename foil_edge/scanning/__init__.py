@@ -1,0 +1,1 @@
+"""`scan`: the events in files and folders, on all cores."""
