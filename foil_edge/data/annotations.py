@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from foil_edge.data.folders import AUDIO_SUFFIXES
 from foil_edge.data.table import (
     MAX_TITLE_LINES,
     Row,
@@ -24,7 +25,7 @@ SCAN_MARK = ".foil"  # in the names of the tables that `scan` writes for each re
 _LISTS_OF_CLASSES = ("labels", "eventlabels", "classes")
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e[-+]?\d\d?)?|[.,]\d+) ?s?", re.I)
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_AUDACITY_LINE = re.compile(r'("?[\d.,:]+"? *[\t;,|] *){2}')
+_AUDACITY_LINE = re.compile(r' *("?\d[\d.,:eE+-]{0,39}"? *[\t;,|] *){2}(?P<rest>.*)')
 _TIME_HEADING = re.compile(r"(start|begin|onset|end|offset|stop)(time)?(ms|samples?|frames?)?")
 
 
@@ -58,8 +59,10 @@ def holds_labels(path: Path) -> bool:
 
 
 def _is_audacity(lines: Sequence[str]) -> bool:
-    first = next(filter(str.strip, lines), "").replace("\0", "").lstrip("\ufffd")
-    return bool(_AUDACITY_LINE.match(first) and re.search(r"\t.*\t.*[^\W\d]", first))
+    """Two times and a name: on the first line, or with Audacity's own tabs under a title."""
+    texts = [line.replace("\0", "").lstrip("\ufffd") for line in lines if line.strip()]
+    matches = (_AUDACITY_LINE.match(x) for at, x in enumerate(texts) if not at or "\t" in x)
+    return any(match and re.search(r"[^\W\deE]", match["rest"]) for match in matches)
 
 
 def read_annotations(table: Path) -> list[Annotation]:
@@ -112,11 +115,13 @@ def _annotations(rows: Sequence[Row], is_list: bool) -> Iterator[Annotation]:
     for row in rows:
         names = row["class"].split(",") if is_list else [row["class"]]
         labels = [unescape_formula(name.strip()) for name in names if name.strip()]
-        if not any(row.cells.get(column) for column in ("start", "end", "duration")):
+        has_times = any(row.cells.get(column) for column in ("start", "end", "duration"))
+        is_audio = Path(row.cells.get("filename", "")).suffix.lower() in AUDIO_SUFFIXES
+        if not labels and (has_times or not is_audio):
+            raise row.error("the class is missing")
+        if not has_times:
             yield Annotation(row, labels, None, None)
             continue
-        if not labels:
-            raise row.error("the class is missing")
         start = _seconds(row, "start")
         end = _seconds(row, "end") if "end" in row.cells else start + _seconds(row, "duration")
         if end < start:
