@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from foil_edge.runtime.rules import Rules
 from foil_edge.scanning.worker import Worker
 from foil_edge.storage.durable import write_whole
 
-_BLOCKS_A_REPORT = 60
+_BLOCKS_A_BATCH = 30  # decoder and network each stay in the cache, which saves a tenth of the time
 _MOST_STEM_CHARACTERS = 50  # of up to four bytes each
 
 
@@ -50,11 +51,12 @@ class Job(NamedTuple):
     clips: Path | None = None  # the folder for the events' audio
 
 
-def _blocks(path: Path, channel: int | None) -> Iterator[tuple[Floats, int]]:
-    """Each with how many of the file's bytes have been read."""
+def _batches(path: Path, channel: int | None) -> Iterator[tuple[list[Floats], int]]:
+    """Of blocks, each with how many of the file's bytes have been read."""
     with path.open("rb") as file:
-        for block in read_blocks(file, channel, name=str(path)):
-            yield block, file.tell()
+        blocks = read_blocks(file, channel, name=str(path))
+        while batch := list(islice(blocks, _BLOCKS_A_BATCH)):
+            yield batch, file.tell()
 
 
 def scan_recording(
@@ -66,13 +68,12 @@ def scan_recording(
     """
     listener, messages = Listener(model, job.rules), []
     with ExitStack() as stack:
-        blocks = _blocks(path, job.channel)
+        batches = _batches(path, job.channel)
         if decodes_apart:
-            blocks = stack.enter_context(closing(Worker())).run(_blocks, path, job.channel)
-        for count, (block, read_bytes) in enumerate(blocks, 1):
-            messages += listener.push(block)
-            if count % _BLOCKS_A_REPORT == 0:
-                yield read_bytes
+            batches = stack.enter_context(closing(Worker())).run(_batches, path, job.channel)
+        for blocks, read_bytes in batches:
+            messages += [message for block in blocks for message in listener.push(block)]
+            yield read_bytes
     ends = [each for each in messages + listener.finish() if isinstance(each, EventEnd)]
     ends.sort(key=lambda each: each.start)
     events = [ScanEvent(str(path), e.label, e.start, e.end, e.score) for e in ends]
