@@ -27,13 +27,14 @@ class ScoringSet:
         front_end: FrontEnd,
         window_s: float,
         scratch: Path,
+        pooled: bool,
     ) -> None:
         self.clips, self.classes = clips, classes
         self._peaks: list[list[float]] = [[] for _ in clips]
         rows: list[list[int]] = [[] for _ in clips]  # of each clip's windows in the file
         with TemporaryFile(dir=scratch) as file:
             for places, blocks in clip_audio(clips, "reading test clips"):
-                for peak, window in voters(blocks, front_end, window_s):
+                for peak, window in voters(blocks, front_end, window_s, pooled):
                     for place in places:
                         self._peaks[place].append(peak)
                         rows[place].append(file.tell() // window.nbytes)
