@@ -13,7 +13,7 @@ from foil_edge.runtime.model import Model
 
 
 def embeddings(path: str | os.PathLike[str], model: Model) -> Floats:
-    """Of the half-overlapping windows that `classify` sees: (windows, size)."""
+    """Of half-overlapping windows, the last aligned to the end: (windows, size)."""
     front_end = model.front_end
     pieces = windows(read_blocks(Path(path)), front_end.samples_in(model.window_s))
     return np.stack([concatenate(model.embed(front_end.log_mel(piece))) for piece in pieces])

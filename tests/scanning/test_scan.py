@@ -109,7 +109,7 @@ def test_saved_clips_are_a_dataset_that_knows_its_recordings(two, heard):
     assert max(scores, key=scores.get) == "rooster"
 
 
-def test_embeddings_are_those_that_classify_uses(recording):
+def test_an_embedding_is_of_the_sound_at_its_time(recording):
     model = Model(STARTER_MODEL)
     values = embeddings(recording, model)
     assert np.allclose(np.linalg.norm(values, axis=1), 1, atol=1e-4)

@@ -1,8 +1,8 @@
 """The stored examples that detectors are fitted to. They stand in for audio that is gone."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -26,6 +26,20 @@ PIECE_S, MOST_PIECES = 10.5, 16
 _BATCH = 16
 
 
+def _rows(rows: Sequence[Sequence[int]] = ()) -> NDArray[np.int16]:
+    """Classes, padded to the longest row."""
+    width = max(map(len, rows), default=0)
+    padded = [[*row, *[NOTHING] * (width - len(row))] for row in rows]
+    return np.array(padded, np.int16).reshape(len(rows), width)
+
+
+def _joined(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    if len(widths := {array.shape[1:] for array in arrays}) > 1:
+        pads = (((0, 0), (0, max(widths)[0] - array.shape[1])) for array in arrays)
+        arrays = [np.pad(a, p, constant_values=NOTHING) for a, p in zip(arrays, pads, strict=True)]
+    return np.concatenate(arrays)
+
+
 @dataclass(frozen=True)
 class Examples:
     """Embedded windows. Each holds at most two classes and two replayed classes."""
@@ -37,21 +51,50 @@ class Examples:
     replayed: NDArray[np.int16]  # (n, 2): labels in the replay's cache, the main one first
     validation: NDArray[np.bool_]  # (n,)
     whole: NDArray[np.bool_]  # (n,): a clip as `classify` sees it, and not a mixture
+    # These two are (n, any number) of classes.
+    others: NDArray[np.int16] = field(default_factory=_rows)  # may be heard in it as well
+    absent: NDArray[np.int16] = field(default_factory=_rows)  # if any, it is against these alone
+
+    def __post_init__(self) -> None:
+        for name in "others", "absent":
+            if not getattr(self, name).shape[1]:
+                object.__setattr__(self, name, np.empty((len(self), 0), np.int16))
 
     def __len__(self) -> int:
         return len(self.embeddings)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """To store. `Examples(**arrays)` reads them back."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def subset(self, which: NDArray[Any]) -> "Examples":
         return Examples(**{name: array[which] for name, array in self.arrays().items()})
 
+    def relabelled(self, indices: NDArray[Any]) -> "Examples":
+        """With each class's new index, which may be negative. The last of them is for NOTHING."""
+        indices = indices.astype(np.int16)
+        others, absent = (np.maximum(indices[x], NOTHING) for x in (self.others, self.absent))
+        new = replace(self, labels=indices[self.labels], others=others, absent=absent)
+        # A hard negative whose classes are all gone must not count against the rest.
+        return new.subset((absent != NOTHING).any(axis=1) == (self.absent != NOTHING).any(axis=1))
+
+    def of_clips(self, classes: Mapping[int, Sequence[int]]) -> NDArray[np.int16]:
+        """For `others` or `absent`: the `classes` of each window's clips, by the clips' numbers."""
+        pairs = self.clips.tolist() if any(classes.values()) else []
+        return _rows([[*classes.get(a, ()), *classes.get(b, ())] for a, b in pairs])
+
+    def may_hold(self, classes: int) -> NDArray[np.bool_]:
+        """Where a class that is not among the labels may be heard all the same: (classes, n)."""
+        unknown, columns = np.zeros((classes + 1, len(self)), bool), np.arange(len(self))
+        unknown[:, (self.absent != NOTHING).any(axis=1)] = True
+        unknown[self.absent.T, columns] = False
+        unknown[self.others.T, columns] = True
+        return unknown[:classes]
+
     @staticmethod
     def concatenate(parts: Sequence["Examples"]) -> "Examples":
         arrays = [part.arrays() for part in parts]
-        return Examples(**{name: np.concatenate([a[name] for a in arrays]) for name in arrays[0]})
+        return Examples(**{name: _joined([a[name] for a in arrays]) for name in arrays[0]})
 
 
 def _pair(values: Iterable[float]) -> list[float]:
@@ -158,17 +201,30 @@ def domain_examples(
     is_sound, held = clips.labels != BACKGROUND_LABEL, np.isin(np.arange(len(clips)), validation)
     least = LEAST_WINDOWS_A_CLASS * len(np.unique(clips.labels[is_sound]))
     windows = min(max(WINDOWS_A_CLIP * is_sound.sum(), least), MOST_WINDOWS)
+
+    def negatives(cache: MelCache, most: int = NEGATIVES // 2) -> Iterator[Mixture]:
+        count = min(WINDOWS_A_CLIP * int(cache.windows_in(frames).sum()), most)
+        return mixer.negatives(cache, math.ceil(effort * count))
+
     for is_validation in False, True:
         indices = np.flatnonzero(is_sound & (held == is_validation))
         sounds, numbers = clips.subset(indices), (first_clip + indices).tolist()
         background = _side(clips.background, is_validation)
         covers = [cache for cache in (_side(replay, is_validation), background) if len(cache)]
         count = math.ceil(effort * windows * len(sounds) / max(1, is_sound.sum()))
-        negatives = min(WINDOWS_A_CLIP * int(background.windows_in(frames).sum()), NEGATIVES // 2)
         mixtures = chain(
             mixer.positives(sounds, covers, count),
-            mixer.negatives(background, math.ceil(effort * negatives)),
+            negatives(background),
         )
         parts += _embedded(mixtures, embed, is_validation, numbers)
         parts += _whole(sounds, frames, embed, is_validation, numbers)
-    return Examples.concatenate(parts)
+    kinds = sorted({clip.absent for clip in clips.hard_negatives.clips})
+    for absent in kinds:
+        alike = clips.subset(at for at, clip in enumerate(clips.clips) if clip.absent == absent)
+        hard = _embedded(
+            negatives(alike, max(WINDOWS_A_CLIP, NEGATIVES // len(kinds))), embed, False
+        )
+        parts += [replace(part, absent=_rows([absent] * len(part))) for part in hard]
+    others = {number: clip.others for number, clip in enumerate(clips.clips, first_clip)}
+    examples = Examples.concatenate(parts)
+    return replace(examples, others=examples.of_clips(others))
