@@ -83,13 +83,10 @@ class Examples:
         pairs = self.clips.tolist() if any(classes.values()) else []
         return _rows([[*classes.get(a, ()), *classes.get(b, ())] for a, b in pairs])
 
-    def may_hold(self, classes: int) -> NDArray[np.bool_]:
-        """Where a class that is not among the labels may be heard all the same: (classes, n)."""
-        unknown, columns = np.zeros((classes + 1, len(self)), bool), np.arange(len(self))
-        unknown[:, (self.absent != NOTHING).any(axis=1)] = True
-        unknown[self.absent.T, columns] = False
-        unknown[self.others.T, columns] = True
-        return unknown[:classes]
+    def may_hold(self, label: int) -> NDArray[np.bool_]:
+        """Where this class may be heard though it is not among the labels: (n,)."""
+        is_hard, is_against = (self.absent != NOTHING).any(axis=1), self.absent == label
+        return (self.others == label).any(axis=1) | (is_hard & ~is_against.any(axis=1))
 
     @staticmethod
     def concatenate(parts: Sequence["Examples"]) -> "Examples":
