@@ -119,9 +119,8 @@ def fit_detectors(
     centred /= (spread := np.sqrt(np.einsum("ij,ij->i", centred, centred).mean()))
     holds = np.isfinite(ages_s)
     positive = np.where(ages_s > STALE_S, np.float32(STALE_WEIGHT), np.float32(1)) * holds
-    negative = (
-        ~holds & ~examples.may_hold(classes) & ~_resembling(centred, examples.replayed, holds)
-    )
+    unknown = np.array([examples.may_hold(label) for label in range(classes)])
+    negative = ~holds & ~unknown & ~_resembling(centred, examples.replayed, holds)
 
     def fit(among: Bools, start: Floats, steps: int) -> Floats:
         weights = _shares(negative & among) + POSITIVE_WEIGHT * _shares(positive * among)
