@@ -20,11 +20,17 @@ class Recordings:
 
     def __init__(self, root: Path, files: Sequence[Path] | None = None) -> None:
         self.root, self._files = root, files
+        self._is_given = True  # and not merely where the table lies
 
     @classmethod
     def near(cls, table: Path) -> "Recordings":
+        """For a table that is given alone."""
         folder = table.parent
-        return cls(folder.parent if _FOLDER_OF_TABLES.fullmatch(folder.name) else folder)
+        if _FOLDER_OF_TABLES.fullmatch(folder.name):
+            return cls(folder.parent)
+        recordings = cls(folder)
+        recordings._is_given = False
+        return recordings
 
     @cached_property
     def files(self) -> Sequence[Path]:
@@ -55,7 +61,11 @@ class Recordings:
         deleted file is never taken for another of its name.
         """
         if "" in names:
-            found = self.named_like(table) or self.files
+            beside = table.parent.iterdir() if self._files is None else ()
+            nearest = Recordings(
+                self.root, [p for p in beside if p.suffix.lower() in AUDIO_SUFFIXES]
+            )
+            found = nearest.named_like(table) or self.named_like(table) or self.files
             if len(found) != 1:
                 raise FoilError(
                     f"{table} does not say which recording it labels. Name it like the recording, "
@@ -63,7 +73,7 @@ class Recordings:
                 )
             return {"": found[0]}
         paths = listed_paths(names, table.parent)
-        is_relative = self.root == table.parent and any(map(_FOLDER.search, names))
+        is_relative = not self._is_given and any(map(_FOLDER.search, names))
         if is_relative or any(map(os.path.isfile, paths.values())):
             return paths
         return {name: self._search(table, name) or path for name, path in paths.items()}

@@ -46,7 +46,7 @@ def scan_to_tables(
     # Rich would send the table to the bar's stream, which is right only if both are the terminal.
     bar = Progress(console=Console(stderr=True), redirect_stdout=sys.stdout.isatty())
     advance = partial(bar.advance, bar.add_task("scanning", total=sum(map(size_of, files))))
-    job.rules.limits(model.head)
+    job.rules.limits(model.head)  # refuses bad rules before anything is written
     destination = Destination(out, form, files) if out else None
     journal = Journal(destination.journal, model, job) if destination else None
     if journal and (done := sum(f.is_file() and bool(journal.get(journal.key(f))) for f in files)):

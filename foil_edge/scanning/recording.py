@@ -1,5 +1,6 @@
 """The scan of one recording."""
 
+import pickle
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -60,13 +61,14 @@ def _batches(path: Path, channel: int | None) -> Iterator[tuple[list[Floats], in
 
 
 def scan_recording(
-    path: Path, model: Model, job: Job, decodes_apart: bool = False
+    path: Path, listener: Listener, job: Job, decodes_apart: bool = False
 ) -> Iterator[int | Scanned]:
     """The bytes read so far, now and then, and at last the result.
 
     With `decodes_apart`, another process decodes, which is about half of the work.
     """
-    listener, messages = Listener(model, job.rules), []
+    listener.skip(-listener.time_s)  # a new one would cost more than a short file does
+    messages = []
     with ExitStack() as stack:
         batches = _batches(path, job.channel)
         if decodes_apart:
@@ -82,11 +84,13 @@ def scan_recording(
     yield Scanned(str(path), listener.time_s, events)
 
 
-_model = cache(Model)
+@cache
+def _listener(folder: Path, backend: str, rules: bytes) -> Listener:
+    return Listener(Model(folder, backend), pickle.loads(rules))
 
 
 def scan_in_worker(path: Path, folder: Path, backend: str, job: Job) -> Iterator[int | Scanned]:
-    return scan_recording(path, _model(folder, backend), job)
+    return scan_recording(path, _listener(folder, backend, pickle.dumps(job.rules)), job)
 
 
 def _save_clips(path: Path, events: Sequence[ScanEvent], channel: int | None, folder: Path) -> None:

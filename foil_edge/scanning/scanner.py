@@ -9,6 +9,7 @@ from pathlib import Path
 
 from foil_edge.data.folders import audio_files
 from foil_edge.errors import FoilError
+from foil_edge.runtime.listener import Listener
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.rules import Rules
 from foil_edge.scanning.journal import Journal
@@ -48,14 +49,13 @@ class Scanner:
         journal: Journal | None = None,
         advance: Callable[[int], None] = lambda count: None,
     ) -> None:
-        job.rules.limits(model.head)  # a fault in these is no fault of each recording
+        self._listener = Listener(model, job.rules)
         self._model, self._job, self._jobs = model, job, jobs or usable_cores()
         self._journal, self._advance = journal, advance
         self._workers: dict[int, Worker] = {}  # by thread
 
     def results(self, files: Sequence[Path]) -> Generator[Scanned | FoilError, None, None]:
         """One for each file, in order."""
-        _ = self._model.step_sessions  # nor is a damaged model
         if min(self._jobs, len(files)) <= 1 or sum(map(size_of, files)) < WORTH_A_PROCESS_BYTES:
             yield from (self._result(path, self._here) for path in files)
             return
@@ -69,7 +69,7 @@ class Scanner:
 
     def _here(self, path: Path) -> Iterator[int | Scanned]:
         apart = self._jobs > 1 and size_of(path) >= WORTH_A_PROCESS_BYTES
-        return scan_recording(path, self._model, self._job, apart)
+        return scan_recording(path, self._listener, self._job, apart)
 
     def _in_worker(self, path: Path) -> Iterator[int | Scanned]:
         model, thread = self._model, threading.get_ident()
