@@ -12,6 +12,7 @@ demo: $(VENV)/train.installed
 	cd demo && $(BIN)/foil-edge export --int8
 	cd demo && $(BIN)/foil-edge listen --input stream.wav
 	cd demo && $(BIN)/foil-edge bench
+	@echo "To see what it hears: cd demo && $(BIN)/foil-edge listen --web 8080, then open http://127.0.0.1:8080/"
 
 test: $(VENV)/dev.installed
 	$(BIN)/pytest

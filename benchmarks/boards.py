@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from foil_edge.base.location import base_folder
 from foil_edge.runtime.model import Model
 from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.starter import STARTER_MODEL
+from foil_edge.storage.home import base_folder
 from foil_edge.training.settings import Choices
 from foil_edge_export.random_weights import export_random, random_run
 from foil_edge_firmware_sim.board import Board, read_board

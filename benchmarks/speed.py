@@ -34,8 +34,8 @@ from foil_edge import Model
 from foil_edge.audio.downmix import Downmixer
 from foil_edge.audio.frontend import Floats
 from foil_edge.audio.resample import Resampler
-from foil_edge.base.location import base_folder
 from foil_edge.runtime.stream import Stream
+from foil_edge.storage.home import base_folder
 from foil_edge.training.run import FloatScorer, Run
 from foil_edge.training.run_io import load_run
 from foil_edge.training.settings import Choices

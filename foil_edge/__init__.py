@@ -13,10 +13,11 @@ if TYPE_CHECKING:
     from foil_edge.scanning.recording import ScanEvent
     from foil_edge.scanning.scanner import scan
     from foil_edge.starter import STARTER_MODEL
+    from foil_edge.teaching import teach
 
 __all__ = [
     "STARTER_MODEL", "ClassRule", "Event", "EventEnd", "FoilError", "Listener", "Model", "Rules",
-    "ScanEvent", "Scores", "embeddings", "read_rules", "scan",
+    "ScanEvent", "Scores", "embeddings", "read_rules", "scan", "teach",
 ]  # fmt: skip
 
 _HOMES = (
@@ -28,6 +29,7 @@ _HOMES = (
     "runtime.listener",
     "runtime.embeddings",
     "scanning.scanner",
+    "teaching",
 )
 
 

@@ -1,1 +1,1 @@
-"""The pretrained first expert: where it is kept, its classes, and how `pull` makes it."""
+"""The pretrained first expert: how `pull` makes it."""

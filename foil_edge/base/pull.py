@@ -7,11 +7,11 @@ from tempfile import mkdtemp
 from filelock import FileLock, Timeout
 
 from foil_edge.base.download import download
-from foil_edge.base.location import FOLDER_PREFIX, POINTER, base_folder, home
 from foil_edge.errors import FoilError
 from foil_edge.runtime.manifest import Manifest
 from foil_edge.runtime.timing import DEFAULT_HOP_S
 from foil_edge.storage.durable import reporting_disk_full, write_whole
+from foil_edge.storage.home import FOLDER_PREFIX, POINTER, base_folder, home
 from foil_edge.training.checkpoints import read_checkpoint
 from foil_edge.training.pretrained import first_run
 from foil_edge.training.run_io import creating_run, save_run

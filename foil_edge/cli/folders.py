@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from foil_edge.base.location import base_folder
 from foil_edge.cli.options import DEFAULT_MODEL, DEFAULT_RUN, FOLDER
 from foil_edge.console import say
 from foil_edge.errors import FoilError
 from foil_edge.starter import STARTER_MODEL, STARTER_RUN
+from foil_edge.storage.home import base_folder
 
 if TYPE_CHECKING:
     from foil_edge.runtime.clips import Scorer

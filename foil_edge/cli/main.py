@@ -11,14 +11,15 @@ from foil_edge.errors import FoilError
 
 # Each is a module of this package that defines `command`.
 COMMANDS = (
-    "pull", "train", "import_", "distill", "study", "export", "classify", "evaluate", "listen",
-    "record", "devices", "service", "bench", "simulate", "info", "report",
+    "pull", "listen", "teach", "undo", "classes", "train", "import_", "distill", "study", "export",
+    "classify", "scan", "evaluate", "record", "devices", "service", "bench", "simulate", "info",
+    "report",
 )  # fmt: skip
 
 EXTRA_OF_MODULE = {
     "onnxruntime": "onnx",
     "tflite_micro": "micro",
-    **dict.fromkeys(("filelock", "jinja2", "matplotlib", "onnx", "safetensors", "torch"), "train"),
+    **dict.fromkeys(("jinja2", "matplotlib", "onnx", "safetensors", "torch"), "train"),
 }
 
 

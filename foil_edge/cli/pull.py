@@ -14,8 +14,8 @@ from foil_edge.console import show
 @options.as_json
 def command(name: str | None, file: Path | None, as_json: bool) -> None:
     """Download a pretrained network (mn04 by default), and make it the base."""
-    from foil_edge.base.location import base_folder
     from foil_edge.base.pull import pull
+    from foil_edge.storage.home import base_folder
 
     manifest, run, model = pull(name, file), base_folder("run"), base_folder("model")
     agreement = manifest.networks[0].agreement

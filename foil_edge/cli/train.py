@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from foil_edge.cli import folders, options, summary
+from foil_edge.cli import data_options, folders, options, summary
 
 
 @click.command("train")
@@ -21,6 +21,7 @@ from foil_edge.cli import folders, options, summary
     metavar="RUN",
     help="Go on from `base`, `starter`, `scratch` or a copy of a run.  [default: base, if pulled]",
 )
+@data_options.labels
 @summary.force
 @options.as_json
 def command(
@@ -29,6 +30,9 @@ def command(
     config: Path | None,
     domain: str | None,
     start: str | None,
+    labels: Path | None,
+    complete: bool,
+    test_fold: str | None,
     force: bool,
     as_json: bool,
     **flags: Any,
@@ -45,7 +49,9 @@ def command(
     from foil_edge.training.train import bring_back, train
     from foil_edge_export.frozen_base import int8_embedder
 
-    dataset = None if MODEL_FORMAT.holds(data) else read_dataset(data, domain)
+    dataset = None
+    if not MODEL_FORMAT.holds(data):
+        dataset = read_dataset(data, domain, labels=labels, complete=complete, test_fold=test_fold)
     choices = read_choices(config, **flags)
     start_from = folders.start_folder(start, choices.has_method or RUN_FORMAT.holds(run))
     if dataset:

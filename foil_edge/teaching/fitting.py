@@ -85,7 +85,7 @@ class Fitter:
             parts.append(
                 unmixed(self.stand_ins(each, STAND_INS if name in names else others), label)
             )
-        parts = [replace(part, labels=places[part.labels].astype(np.int16)) for part in parts]
+        parts = [part.relabelled(places) for part in parts]
         fitted = fit_detectors(
             Examples.concatenate([*parts, self._kit.negatives]), len(names), self._window_s
         )
@@ -153,6 +153,7 @@ class Fitter:
         is_background, vetoed = mistakes == BACKGROUND, []
         for label, (name, sources) in enumerate(taught.sources(self._exported).items()):
             is_false = (is_background | (mistakes == name)) & (margins[:, label] >= -NEAR)
+            is_false &= ~examples.may_hold(label)
             if not is_false.any():
                 continue
             if name in stale or (is_false & fresh).any():

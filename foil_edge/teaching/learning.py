@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from foil_edge.audio.frontend import Floats
-from foil_edge.base.location import base_folder
 from foil_edge.data.dataset import BACKGROUND, Clip
 from foil_edge.data.labels import match_name
 from foil_edge.data.layouts import read_dataset
@@ -22,6 +21,7 @@ from foil_edge.runtime.model import Model
 from foil_edge.runtime.taught import TaughtLayer
 from foil_edge.starter import STARTER_MODEL
 from foil_edge.storage.files import checked, files_in
+from foil_edge.storage.home import base_folder
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.teaching.measuring import compare
 from foil_edge.teaching.taught_model import TaughtModel
@@ -172,13 +172,20 @@ def _learn(
 
 
 def teach(
-    data: str | os.PathLike[str], model: str | os.PathLike[str], force: bool = False
+    data: str | os.PathLike[str],
+    model: str | os.PathLike[str],
+    force: bool = False,
+    *,
+    labels: Path | None = None,
+    complete: bool = False,
+    test_fold: str | None = None,
 ) -> Outcome:
     """Learn `data/<class>/*` and `data/background/*` into the model's folder.
 
     With conflicts, nothing is saved unless `force` is true.
     """
-    clips = read_dataset(Path(data)).select(split="train")
+    dataset = read_dataset(Path(data), labels=labels, complete=complete, test_fold=test_fold)
+    clips = dataset.select(split="train")
     with changing(Path(model)) as (taught, writer):
         change = changes(clips, taught.clips)
         moved = len({clip.key for clip in change.outdated} & set(change.keys))
@@ -189,8 +196,8 @@ def teach(
         examples, effects, conflicts, remarks = _learn(taught, change, writer.scratch)
         if saved := force or not conflicts:
             keep_all(clips)
-            labels = ", ".join(dict.fromkeys(clip.label for clip in change.clips))
-            action = f"teach: {len(change.clips)} clips of {labels}"
+            names = ", ".join(dict.fromkeys(clip.label for clip in change.clips))
+            action = f"teach: {len(change.clips)} clips of {names}"
             writer.publish(taught.saved(writer, examples), action)
         classes = list(taught.sources)
         return Outcome(str(writer.folder), saved, *counts, classes, effects, conflicts, remarks)

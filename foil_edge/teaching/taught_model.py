@@ -67,11 +67,17 @@ class TaughtModel:
         """Each file's examples of the clips that still count, labelled by index in `classes`."""
         indices = {name: at for at, name in enumerate(classes)} | {BACKGROUND: NOTHING}
         labels = {NOTHING: NOTHING} | {c.number: indices[c.label or ""] for c in self.counted}
+        others = {c.number: [indices[n] for n in c.others if n in indices] for c in self.counted}
+        absent = {c.number: [indices[n] for n in c.absent if n in indices] for c in self.counted}
+        labels |= {c.number: _FORGOTTEN for c in self.counted if c.absent and not absent[c.number]}
         for file in self.files:
             examples = Examples(**read_npz(self.folder, file))
             now = [labels.get(number, _FORGOTTEN) for number in examples.clips.ravel().tolist()]
             pairs = np.array(now, np.int16).reshape(-1, 2)
-            yield replace(examples, labels=pairs).subset((pairs != _FORGOTTEN).all(axis=1))
+            heard, unheard = examples.of_clips(others), examples.of_clips(absent)
+            yield replace(examples, labels=pairs, others=heard, absent=unheard).subset(
+                (pairs != _FORGOTTEN).all(axis=1)
+            )
 
     def recalled(self, classes: Sequence[str]) -> Examples:
         """A sample of the stored examples, with an equal share for each label."""

@@ -179,11 +179,8 @@ def add_taught(run: Run, taught: TaughtExamples, domain: str) -> tuple[Run, Exam
         max(c.number for c in taught.clips) + 2, NOTHING - 1, np.int32
     )
     places[[*(clip.number for clip in clips), NOTHING]] = [*range(len(clips)), NOTHING]
-    examples = replace(
-        taught.examples,
-        labels=np.array([*indices, NOTHING], np.int16)[taught.examples.labels],
-        clips=places[taught.examples.clips],
-    )
+    examples = taught.examples.relabelled(np.array([*indices, NOTHING]))
+    examples = replace(examples, clips=places[examples.clips])
     examples = examples.subset(~involving(examples, [NOTHING - 1]))
     if domain not in (each.name for each in run.domains):  # a run that is only the base
         system = run.system

@@ -78,7 +78,7 @@ def edited(run: Run, edits: dict[str, str | None]) -> Run:
         raise FoilError("This run has a network's own classes. Export it, and edit the model's.")
     sketches = {name: replace(s, labels=change.of(s.labels)) for name, s in run.sketches.items()}
     if examples := run.examples:
-        examples = replace(examples, labels=labels.astype(np.int16)[examples.labels])
+        examples = examples.relabelled(labels)
         examples = examples.subset((examples.labels != _REMOVED).all(axis=1))
     if old := run.detectors:
         figures = old.found_percent[first], old.false_events_per_hour[first]

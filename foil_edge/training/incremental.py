@@ -38,7 +38,9 @@ class NewDomain:
 
     @property
     def training_clips(self) -> MelCache:
-        return self.clips.without(self.validation)
+        """What networks learn from. A clip that is only not X would pass for background there."""
+        hard_negatives = (at for at, clip in enumerate(self.clips.clips) if clip.absent)
+        return self.clips.without([*self.validation, *hard_negatives])
 
 
 class Step(NamedTuple):

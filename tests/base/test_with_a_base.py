@@ -15,8 +15,8 @@ from support import COMMAND, foil, foil_json, here, here_json, public_data
 from foil_edge import Event, Listener, Model, Rules
 from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import RATE
-from foil_edge.base.location import base_folder
 from foil_edge.data.audioset import HOUSEHOLD_ALERTS
+from foil_edge.storage.home import base_folder
 
 pytestmark = pytest.mark.slow
 

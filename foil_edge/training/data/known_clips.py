@@ -25,6 +25,8 @@ class KnownClip(msgspec.Struct, frozen=True, omit_defaults=True):
     mistaken_for: str | None = None  # the class that it is a false alarm of
     domain: str = ""  # in a run
     in_run: bool = False  # a model's run has learned it too
+    others: tuple[str, ...] = ()  # these two are as in `Clip`
+    absent: tuple[str, ...] = ()
 
 
 class TaughtExamples(NamedTuple):
@@ -57,8 +59,7 @@ def clip_keys(clips: Iterable[Clip]) -> list[str]:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
-    starts = ((clip, getattr(clip, "start", None)) for clip in clips)
-    return [content(clip.path) + ("" if at is None else f"@{at}") for clip, at in starts]
+    return [content(c.path) + ("" if c.start is None else f"@{c.start}-{c.end}") for c in clips]
 
 
 def changes(clips: Sequence[Clip], known: Sequence[KnownClip]) -> Changes:
@@ -80,11 +81,18 @@ def records(
     clips: Sequence[Clip], keys: Sequence[str], classes: Sequence[str], first: int, domain: str = ""
 ) -> list[KnownClip]:
     """For clips that are numbered from `first` on."""
-    labels = {label: match_name(label, classes) for label in {clip.label for clip in clips}}
+
+    @cache
+    def spelled(*names: str) -> tuple[str, ...]:
+        return tuple(filter(None, (match_name(name, classes) for name in names)))
+
     return [
-        KnownClip(key, first + at, labels[clip.label] or BACKGROUND, clip.label, domain=domain)
+        KnownClip(
+            key, first + at, (*spelled(clip.label), BACKGROUND)[0], clip.label, domain=domain,
+            others=spelled(*clip.others), absent=spelled(*clip.absent),
+        )
         for at, (clip, key) in enumerate(zip(clips, keys, strict=True))
-    ]
+    ]  # fmt: skip
 
 
 def keep_all(clips: Iterable[Clip]) -> None:
@@ -116,7 +124,11 @@ def renamed(known: Iterable[KnownClip], edits: dict[str, str | None]) -> list[Kn
     def now(name: str | None) -> str | None:
         return name and edits.get(name, name)
 
-    return [
-        msgspec.structs.replace(each, label=now(each.label), mistaken_for=now(each.mistaken_for))
-        for each in known
-    ]
+    def edited(clip: KnownClip) -> KnownClip:
+        others, absent = (tuple(filter(None, map(now, x))) for x in (clip.others, clip.absent))
+        label = None if clip.absent and not absent else now(clip.label)
+        return msgspec.structs.replace(
+            clip, label=label, mistaken_for=now(clip.mistaken_for), others=others, absent=absent
+        )
+
+    return list(map(edited, known))

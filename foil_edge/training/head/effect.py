@@ -51,7 +51,7 @@ def false_events_per_hour(examples: Examples, margins: Floats, window_s: float) 
 
 def false_clips(windows: Examples, label: int, margins: Floats) -> list[int]:
     """The numbers of the clips with another label that raise the class."""
-    is_false = (margins >= 0) & (windows.labels[:, 0] != label)
+    is_false = (margins >= 0) & (windows.labels[:, 0] != label) & ~windows.may_hold(label)
     return np.unique(windows.clips[is_false, 0]).tolist()
 
 

@@ -1,5 +1,7 @@
 """The windows of clips as a listener would hear them, with nothing mixed in."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,5 +36,7 @@ def plain_windows(clips: MelCache, frames: int, embed: Embed, first_clip: int) -
     for number, clip in enumerate(clips.clips, first_clip):
         windows = (clips.read(clip, np.arange(end - frames, end)) for end in _ends(clip))
         embeddings = np.concatenate([embed(window[None]) for window in windows])
-        parts.append(unmixed(embeddings, clip.label, number))
+        part = unmixed(embeddings, clip.label, number)
+        others, absent = (part.of_clips({number: each}) for each in (clip.others, clip.absent))
+        parts.append(replace(part, others=others, absent=absent))
     return Examples.concatenate(parts)
