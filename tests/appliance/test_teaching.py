@@ -19,7 +19,7 @@ from foil_edge.appliance.recording import record
 from foil_edge.appliance.saver import LEAD_S, LONGEST_S, ClipSaver
 from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import RATE
-from foil_edge.data.folders import folder_entries
+from foil_edge.data.layouts import read_dataset
 from foil_edge.data.saved_clips import keep
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.runtime.messages import Event, EventEnd
@@ -52,7 +52,7 @@ def save_one(folder, value, label="dog", cap_bytes=3 * CLIP_BYTES):
 def test_record_writes_clips_that_train_reads(mic, tmp_path):
     arguments = tmp_path / "data", "door bell", "--device", "usb", "--seconds", 0.5, "--count", 3
     lines = foil_json("record", *arguments, env=mic.env, timeout=60)
-    entries = folder_entries(tmp_path / "data")
+    entries = read_dataset(tmp_path / "data").clips
     assert [(str(entry.path), entry.label) for entry in entries] == [
         (line["file"], "door bell") for line in lines
     ]
@@ -71,7 +71,7 @@ def test_listen_saves_the_audio_of_an_event_only_when_asked(listen, scene, tmp_p
     foil(*listen, "--input", scene.path, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
     end = foil_json(*listen, "--input", scene.path, "--save-clips", tmp_path)[-1]
-    (entry,) = folder_entries(tmp_path)
+    (entry,) = read_dataset(tmp_path).clips
     first, last = max(0, round((end["start"] - LEAD_S) * RATE)), round(end["end"] * RATE)
     assert entry.label == scene.label
     np.testing.assert_allclose(read_audio(entry.path), scene.samples[first:last], atol=1e-4)
@@ -114,7 +114,7 @@ def test_the_cap_spares_a_confirmed_clip(tmp_path):
     for value in 2, 3:
         save_one(tmp_path, value, cap_bytes=CLIP_BYTES)
     assert values(tmp_path) == [1, 3]
-    assert len(folder_entries(tmp_path)) == 2
+    assert len(read_dataset(tmp_path).clips) == 2
 
 
 @pytest.mark.parametrize("label", ["dog", "Tür"])
@@ -138,7 +138,7 @@ def test_a_clip_larger_than_the_cap_deletes_nothing(tmp_path, capsys):
 @pytest.mark.parametrize("label", ["../up", "..", "/", "cat/dog", ".hidden"])
 def test_any_class_gets_one_visible_folder_inside_the_target(tmp_path, label):
     save_one(tmp_path / "clips", 1, label)
-    (entry,) = folder_entries(tmp_path / "clips")
+    (entry,) = read_dataset(tmp_path / "clips").clips
     assert clips(tmp_path) == [entry.path]
     assert entry.path.parent.parent == tmp_path / "clips"
 

@@ -60,9 +60,9 @@ def network_of(name):
     return settled(network, log_mels)
 
 
-def quantization_of(network, x):
+def quantization_of(network, x, *others):
     graph = Lowering(network).whole(len(x))
-    return tune(graph, [x], "") if needs_tuning(network) else calibrate(graph, [x], "")[0]
+    return tune(graph, [x, *others], "") if needs_tuning(network) else calibrate(graph, [x], "")[0]
 
 
 def on_the_last_window(name, network, x, columns):
@@ -124,7 +124,8 @@ def test_streaming_in_int8_is_the_int8_network_on_the_whole_recording(
 @pytest.mark.parametrize("name", SHAPES)
 def test_int8_is_near_float(tmp_path, name, form):
     network, x = network_of(name), recording(name, 129)
-    graph, quantization = Lowering(network).whole(129), quantization_of(network, x)
+    others = np.split(recording(name, 8 * 129), 8)  # tuning needs more than one window
+    graph, quantization = Lowering(network).whole(129), quantization_of(network, x, *others)
     wanted = network(torch.from_numpy(x)[None])[0].numpy()
     ours = run_whole(session_of(tmp_path, form, graph, quantization), x)
     assert ours @ wanted / np.linalg.norm(ours) / np.linalg.norm(wanted) > 0.99

@@ -22,7 +22,8 @@ def test_it_describes_a_folder(kind, tmp_path, capsys):
     del expected["checksum"]
     expected |= {"kind": kind, "folder": str(folder), "size_bytes": size_bytes}
     assert expected.items() <= about.items()
-    assert (about["classes"], about["history"]) == (CLASSES, [])
+    steps = [step["action"] for step in about["history"]]
+    assert (about["classes"], steps) == (CLASSES, [f"train: {DOMAINS[1]}"] * (kind == "run"))
 
 
 def test_unnamed_it_is_the_model_or_else_the_run(tmp_path, monkeypatch, capsys):

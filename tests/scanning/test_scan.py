@@ -113,7 +113,7 @@ def test_an_embedding_is_of_the_sound_at_its_time(recording):
     model = Model(STARTER_MODEL)
     values = embeddings(recording, model)
     assert np.allclose(np.linalg.norm(values, axis=1), 1, atol=1e-4)
-    window = values[round((36.5 - model.window_s / 2) / (model.window_s / 2))]
+    window = values[round(34 / (model.window_s / 2))]  # the rooster begins at 34 s
     assert model.classes[model.predict([window]).probabilities.argmax()] == "rooster"
 
 

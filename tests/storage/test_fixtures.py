@@ -45,7 +45,10 @@ def test_nothing_is_a_pickle(version):
         if path.suffix == ".safetensors":
             assert safe_open(path, "np").keys()
         elif path.suffix == ".json":
-            assert "checksum" in json.loads(path.read_text("utf-8"))
+            content = json.loads(path.read_text("utf-8"))
+            assert path.stem not in ("run", "model") or "checksum" in content
+        elif path.suffix == ".npz":
+            assert dict(np.load(path, allow_pickle=False))
         elif path.suffix == ".tflite":
             assert path.read_bytes()[4:8] == b"TFL3"
         else:

@@ -37,8 +37,9 @@ def test_a_new_class_is_heard_and_the_others_keep_their_scores(model, data):
 
 
 def test_clips_of_a_class_never_lower_its_scores(model, data):
+    here("classes", "remove", "siren", "--model", model)
     before = scores(model)
-    teach(write_clips(data / "Bell", "bell", room="3-hall"), model)
+    teach(write_clips(data / "Bell", "siren", room="3-hall"), model)
     after = scores(model)
     assert list(after) == list(before)
     assert np.all(np.array(after["bell"]) >= before["bell"]) and after["bell"] != before["bell"]

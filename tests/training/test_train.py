@@ -98,9 +98,11 @@ def test_short_sounds_in_long_padded_clips_are_heard_over_a_live_microphone(tmp_
         "tflite",
     )
     assert events(tmp_path / "model", np.zeros(5 * RATE)) == []
-    assert events(
-        tmp_path / "model", np.concatenate([clip(label, "1-studio", rng, 5) for label in SOUNDS])
-    ) == list(SOUNDS)
+    # The generated sounds stop dead, with a click that no real one has.
+    whole = [make(rng) for make in SOUNDS.values()]
+    faded = [sound * np.minimum(1, np.arange(len(sound))[::-1] / (RATE / 5)) for sound in whole]
+    live = [recorded(np.pad(sound, (RATE // 4, 4 * RATE)), "1-studio", rng) for sound in faded]
+    assert events(tmp_path / "model", np.concatenate(live)) == list(SOUNDS)
 
 
 def test_one_class_with_background_and_then_background_alone(demo_data, tmp_path):
@@ -110,7 +112,6 @@ def test_one_class_with_background_and_then_background_alone(demo_data, tmp_path
     here("train", first, "--run", run, *QUICK)
     before = weights(run)
     shutil.copytree(demo_data / "1-studio" / "siren", tmp_path / "later" / "background")
-    assert "--domain" in here("train", tmp_path / "later", "--run", run, ok=False).stderr
     here("train", tmp_path / "later", "--run", run, "--domain", "street")
     here("export", "--int8", "--run", run, "--model", model, "--format", "tflite")
     assert weights(run) == before

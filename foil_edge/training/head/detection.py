@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from foil_edge.audio.frontend import PANNS, Floats
 from foil_edge.runtime.head import concatenate
@@ -132,14 +133,33 @@ def with_examples(
     return replace(run, examples=examples, negatives=negatives)
 
 
+def _known_sizes(run: Run) -> NDArray[np.int64]:
+    """For each class, how much of the embedding there was when it last had clips.
+
+    Features that were generated from a domain without the class are not what it really gives.
+    """
+    sizes, size = np.zeros(len(run.classes), np.int64), 0
+    first, *later = (run.networks[name] for name in run.system.networks)
+    for domain in run.domains:
+        size += sum(each.network.embedding_size for each in later if each.expert == domain.name)
+        sizes[domain.class_labels] = size
+    return sizes + first.network.embedding_size
+
+
 def with_detectors(run: Run) -> Run:
     """Fitted to the run's examples and negatives."""
     assert run.examples and run.negatives
-    examples = Examples.concatenate([run.examples, run.negatives])
-    *layers, found, false = fit_detectors(examples, len(run.classes), run.window_s)
-    weights, biases = zip(*layers, strict=True)
-    detectors = StoredDetectors(*(np.array(x, np.float32) for x in (weights, biases, found, false)))
-    return replace(run, detectors=detectors, gate=None, thresholds=[0.5] * len(run.classes))
+    examples, count = Examples.concatenate([run.examples, run.negatives]), len(run.classes)
+    weights = np.zeros((2, count, examples.embeddings.shape[1]), np.float32)
+    (biases, figures), sizes = np.zeros((2, 2, count), np.float32), _known_sizes(run)
+    for size in np.unique(sizes):
+        narrowed, own = replace(examples, embeddings=examples.embeddings[:, :size]), sizes == size
+        presence, recency, found, false = fit_detectors(narrowed, count, run.window_s)
+        weights[:, own, :size] = presence.weight[own], recency.weight[own]
+        biases[:, own] = presence.bias[own], recency.bias[own]
+        figures[:, own] = np.array([found, false], np.float32)[:, own]
+    detectors = StoredDetectors(weights, biases, *figures)
+    return replace(run, detectors=detectors, gate=None, thresholds=[0.5] * count)
 
 
 def with_thresholds_over(run: Run, background: MelCache) -> Run:
