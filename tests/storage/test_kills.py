@@ -28,8 +28,8 @@ STORED = FIXTURES / "v1"
 # The children are forks of one process that has imported these, and has started no threads.
 PRELOAD = [
     "torch._dynamo",
-    "foil_edge.training.teaching",
-    "foil_edge.training.distillation",
+    "foil_edge.training.train",
+    "foil_edge.training.distill",
     "foil_edge_export.exporter",
 ]
 

@@ -175,9 +175,9 @@ def test_a_summary_is_of_several_clips_and_has_their_spread():
 def test_the_base_alone_learns_a_class_and_is_quieted(base_home, data, tmp_path):
     home = shutil.copytree(base_home, tmp_path / "home")
     options = {"env": os.environ | {"FOIL_HOME": str(home)}, "cwd": tmp_path}
-    foil("teach", write_clips(data / "ding", "bell"), **options)
+    foil("teach", write_clips(data / "service_bell", "bell"), **options)
     model = tmp_path / "foil-model"
-    assert len(Model(model).classes) == 528 and "ding" in heard(model, "bell")
+    assert len(Model(model).classes) == 528 and "service_bell" in heard(model, "bell")
 
     write_clips(data / "background", "siren", 2)
     (outcome,) = foil_json("teach", data, "--model", "base", **options)
@@ -186,4 +186,4 @@ def test_the_base_alone_learns_a_class_and_is_quieted(base_home, data, tmp_path)
         for when in ("before", "after")
     ]
     assert raised[0] and not raised[1]
-    assert foil_json("train", model, **options)[0]["classes"] == ["ding"]
+    assert foil_json("train", model, **options)[0]["classes"] == ["service_bell"]
