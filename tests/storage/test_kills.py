@@ -1,4 +1,4 @@
-"""SIGKILL at 20 random moments of each command that writes a folder."""
+"""SIGKILL at 20 random moments, and the last, of each command that writes a folder."""
 
 import multiprocessing
 import random
@@ -90,6 +90,7 @@ def test_a_kill_leaves_a_whole_state_and_the_command_then_succeeds(scene, tmp_pa
         for kind, kills in KILLS.items()
         for moment in rng.sample([at for at, each in enumerate(kinds) if each == kind], kills)
     ]
+    moments.append(len(kinds) - 1)  # few moments follow the last save, so a sample can miss it
 
     manifests, reached = [state.get(form.manifest_name) for state in states], set()
     for moment in moments:
