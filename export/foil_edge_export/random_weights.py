@@ -25,6 +25,8 @@ def settled(network: nn.Module, log_mels: torch.Tensor) -> nn.Module:
     for module in network.modules():
         if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
             module.momentum = 1.0
+            # With half of the units off, random layers magnify rounding errors more than trained.
+            nn.init.ones_(module.bias)
     with torch.no_grad():
         network.train()(log_mels)
     return network.eval()
