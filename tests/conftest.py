@@ -1,16 +1,17 @@
 import os
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tiny networks gain nothing from threads, and one gives the same weights on any number of cores.
+# NumPy reads this when it is imported.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["FOIL_HOME"] = os.devnull  # the tests must not find a base that the user has pulled
+
 import pytest
 from hypothesis import settings
 from support import foil, public_data
 
 from foil_edge.demo import write_demo
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-# Tiny networks gain nothing from threads, and one gives the same weights on any number of cores.
-os.environ["OMP_NUM_THREADS"] = "1"
-os.environ["FOIL_HOME"] = os.devnull  # the tests must not find a base that the user has pulled
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
