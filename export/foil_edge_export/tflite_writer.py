@@ -34,7 +34,10 @@ class _Writer:
         self._kernels: dict[str, list[int]] = {}
         self.codes: list[str] = []
         self.buffers = [schema.BufferT()]  # the first is empty, by convention
-        self.subgraph = schema.SubGraphT(name="main", tensors=[], operators=[])
+        self._tensors, self._operators = list[schema.TensorT](), list[schema.OperatorT]()
+        self.subgraph = schema.SubGraphT(
+            name="main", tensors=self._tensors, operators=self._operators
+        )
         self.subgraph.inputs = [self._value(value) for value in graph.inputs]
         for op in quantization.ops_with_gains(graph) if quantization else graph.ops:
             self._op(op)
@@ -43,10 +46,8 @@ class _Writer:
     def _tensor(
         self, name: str, shape: Shape, dtype: str, params: Any = None, buffer: int = 0
     ) -> int:
-        self.subgraph.tensors.append(
-            schema.TensorT(list(shape), _TYPES[dtype], buffer, name, params)
-        )
-        return len(self.subgraph.tensors) - 1
+        self._tensors.append(schema.TensorT(list(shape), _TYPES[dtype], buffer, name, params))
+        return len(self._tensors) - 1
 
     def _constant(self, array: NDArray[Any], scales: Any = None, axis: int = 0) -> int:
         self.buffers.append(schema.BufferT(np.ascontiguousarray(array).reshape(-1).view(np.uint8)))
@@ -85,10 +86,11 @@ class _Writer:
         if options is not None:
             entry.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__[:-1])
             entry.builtinOptions = options
-        self.subgraph.operators.append(entry)
+        self._operators.append(entry)
 
     def _op(self, op: Op) -> None:
-        inputs, options = [self._value(x) for x in op.inputs], None
+        inputs = [self._value(x) for x in op.inputs]
+        options: object = None
         match op.type:
             case "conv":
                 return self._conv(op)
