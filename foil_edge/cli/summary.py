@@ -27,7 +27,7 @@ class Stopped(click.ClickException):
         lines = []
         for each in conflicts:
             lines.append(
-                f"{each.label} would lose {each.lost_points:.0f}% of what it finds. "
+                f"{each.label} could lose {each.lost_points:.0f}% of what it finds. "
                 "These clips sound like it, and have another label:"
             )
             lines += [f"  {clip}" for clip in each.clips[:MOST_CONFLICTING]]
@@ -99,6 +99,8 @@ def print_run(
             ],
         )
         show("These are expected from validation clips, and from other sounds that never let up.")
+        if any(each["found_percent"] is None for each in expected.values()):
+            show("A class with no validation clips has no share found.")
     domains = ", ".join(domain.name for domain in run.domains)
     start = f" From {run.started_from}." if run.started_from else ""
     show(

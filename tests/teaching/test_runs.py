@@ -52,7 +52,7 @@ def test_train_stops_if_an_old_class_would_lose_much(run, data):
     files = contents(run)
     write_clips(data / ROOM / "background", "siren", 24)
     result = here("train", data, "--run", run, ok=False)
-    assert result.exit_code == 3 and "siren would lose" in result.stderr
+    assert result.exit_code == 3 and "siren could lose" in result.stderr
     assert str(data / ROOM / "background") in result.stderr
     assert contents(run) == files
 

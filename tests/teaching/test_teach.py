@@ -63,6 +63,13 @@ def test_conflicts_stop_it_and_force_then_raises_no_score(model, data):
     assert "bell" in heard(model, "bell")
 
 
+@pytest.mark.parametrize("sound", ["beep", "knock", "siren"])
+def test_no_class_is_silenced_without_a_word(model, data, sound):
+    outcome = teach(write_clips(data / "background", sound), model)
+    assert [each.label for each in outcome.conflicts] == [sound] and not outcome.saved
+    assert sound in heard(model, sound)
+
+
 def test_a_saved_clip_that_was_moved_corrects_the_class_that_it_was_heard_as(model, data):
     write_clips(data / "wail", "siren")
     for path in list(data.glob("*/*")):

@@ -30,7 +30,7 @@ export async function teach(label, spans, onSaved = () => {}, force = false) {
     onSaved();
   } else if (conflicts.length) {
     actions.prepend(button("Teach anyway", () => teach(label, spans, onSaved, true)));
-    const losses = conflicts.map((each) => `“${each.label}” would find ${Math.round(each.lost_points)} points fewer of its sounds.`);
+    const losses = conflicts.map((each) => `“${each.label}” could lose ${Math.round(each.lost_points)}% of what it finds.`);
     notify(heading("Not taught yet"), ...losses.map(paragraph), ...details);
   } else {
     notify(heading("Nothing new to learn"), ...remarks.map(paragraph), actions);
