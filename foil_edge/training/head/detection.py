@@ -38,6 +38,9 @@ FULL_EFFORT_ROWS = 1500  # a preset that stores fewer embeddings also makes fewe
 WIDE_EFFORT = 0.02  # for an imported network of the paper's size, which may have only a processor
 MOST_GENERATION_EXAMPLES = 3000
 BACKGROUND_WINDOWS, BACKGROUND_MARGIN = 300, 0.05
+# For each class, measured on second homes. Networks from scratch have heard no household sound,
+# and thresholds as quiet as the base's would cost them a quarter of the sounds that they find.
+SCRATCH_FALSE_EVENTS_PER_HOUR = 17.0
 
 
 def float_embedder(expert: ExpertNetwork, frames: int) -> Embed:
@@ -158,6 +161,8 @@ def with_detectors(run: Run) -> Run:
         weights[:, own, :size] = presence.weight[own], recency.weight[own]
         biases[:, own] = presence.bias[own], recency.bias[own]
         figures[:, own] = np.array([found, false], np.float32)[:, own]
+    if run.origin == "scratch":
+        figures[1] = np.maximum(figures[1], SCRATCH_FALSE_EVENTS_PER_HOUR)
     detectors = StoredDetectors(weights, biases, *figures)
     return replace(run, detectors=detectors, gate=None, thresholds=[0.5] * count)
 
@@ -166,9 +171,10 @@ def with_thresholds_over(run: Run, background: MelCache) -> Run:
     """A multi-label network's outputs are its detectors. None may fire on the user's background."""
     scorer, rng = FloatScorer(run), seeded(run.settings.seed, "background")
     count = min(BACKGROUND_WINDOWS, 4 * int(background.windows_in(run.window_frames).sum()))
+    embeds = [float_embedder(each, run.window_frames) for each in run.networks.values()]
     augmenter, peaks = Augmenter(run.front_end, "light"), []
     for windows, _ in batched(sample_windows(background, count, run.window_frames, augmenter, rng)):
-        embeddings = [float_embedder(each, 0)(windows) for each in run.networks.values()]
+        embeddings = [embed(windows) for embed in embeds]
         peaks.append(scorer.predict(embeddings).probabilities.max(0))
     wanted = np.minimum(np.max(peaks, 0) + BACKGROUND_MARGIN, 1)
     return replace(run, thresholds=np.maximum(run.thresholds, wanted).round(3).tolist())
