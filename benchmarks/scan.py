@@ -9,9 +9,6 @@ its largest process.
 
 import argparse
 import os
-import subprocess
-import sys
-import time
 from multiprocessing import Pool
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,17 +18,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import soundfile
 import soxr
+from command import cost
 from yamnet import Yamnet
 
 RATE = 48_000
 CORES = len(os.sched_getaffinity(0))
-# A process inherits its parent's peak memory, so a small one starts each case.
-LAUNCHER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
 
 
 def write_files(recording: Path, folder: Path, hours: float, count: int) -> None:
@@ -57,14 +48,8 @@ def yamnet_file(path: Path, hop_frames: int) -> int:
 
 
 def measure(name: str, command: list[object], audio_s: float) -> None:
-    began = time.perf_counter()
-    launch = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, command)]
-    done = subprocess.run(launch, capture_output=True, text=True)
-    wall_s = time.perf_counter() - began
-    if done.returncode:
-        sys.exit(done.stderr)
-    cpu_s, peak_kib = map(float, done.stdout.split())
-    figures = f"{audio_s / wall_s:,.0f} | {1000 * cpu_s / audio_s:.2f} | {peak_kib / 1024:.0f}"
+    wall_s, cpu_s, peak_mb = cost(command)
+    figures = f"{audio_s / wall_s:,.0f} | {1000 * cpu_s / audio_s:.2f} | {peak_mb:.0f}"
     print(f"| {name} | {figures} |", flush=True)
 
 
@@ -84,7 +69,7 @@ def main() -> None:
         audio, audio_s = Path(name) / "audio", given.hours * 3600
         audio.mkdir()
         write_files(given.recording, audio, given.hours, given.files)
-        print(f"| On {CORES} cores | Times real time | CPU ms a second of audio | Peak MiB |")
+        print(f"| On {CORES} cores | Times real time | CPU ms a second of audio | Peak MB |")
         print("|---|---|---|---|")
         scan = ["-m", "foil_edge", "scan", "--model", given.model, "--out", Path(name) / "out.csv"]
         measure("`scan`, every 0.32 s", [*scan, audio], audio_s)

@@ -10,14 +10,12 @@ import argparse
 import csv
 import os
 import shutil
-import subprocess
-import sys
 import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from command import foil
+from command import cost, foil
 from events import looped
 from home import WITH_NOTHING, WITH_SOUNDS
 from make_benchmarks import PUBLIC_DATA
@@ -201,7 +199,8 @@ class Bench:
         for done in range(51):
             if done in (0, 1, 10, 50):
                 copy = fresh(self.work / "copy", model)
-                usage = usage_of("teach", self.five_clips(label), "--model", copy)
+                command = "-m", "foil_edge", "teach", self.five_clips(label), "--model", copy
+                _, *usage = cost(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"})
                 size_mb = sum(path.stat().st_size for path in model.iterdir()) / 1e6
                 report(f"after {done} rounds of 20 clips", [*usage, self.head_us(model), size_mb])
             data = fresh(self.work / "data")
@@ -216,19 +215,6 @@ class Bench:
         for hop in hops:
             model.logits(hop)
         return 1e6 * (time.process_time() - start) / len(hops)
-
-
-def usage_of(*arguments: object) -> tuple[float, float]:
-    """A child's peak memory starts at its parent's, so a small process stands in between."""
-    code = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "u = resource.getrusage(resource.RUSAGE_CHILDREN); print(u[0] + u[1], u.ru_maxrss / 1e3)"
-    )
-    command = [sys.executable, "-c", code, sys.executable, "-m", "foil_edge", *map(str, arguments)]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    output = subprocess.run(command, check=True, capture_output=True, env=environment).stdout
-    seconds, megabytes = map(float, output.splitlines()[-1].split())
-    return seconds, megabytes
 
 
 def report(title: str, figures: list[float]) -> None:
