@@ -8,6 +8,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["FOIL_HOME"] = os.devnull  # the tests must not find a base that the user has pulled
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from support import foil, public_data
 
@@ -18,42 +19,47 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def built(tmp_path_factory):
+def built(tmp_path_factory, worker_id):
     """Where things that are slow to make go. FOIL_TEST_CACHE keeps them from run to run."""
-    folder = Path(os.environ.get("FOIL_TEST_CACHE") or tmp_path_factory.mktemp("built"))
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    folder = Path(os.environ.get("FOIL_TEST_CACHE") or shared / "built")
     folder.mkdir(exist_ok=True)
     return folder
+
+
+def once(path, make):
+    """The first worker that needs `path` makes it, and the others wait."""
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            make()
+    return path
 
 
 @pytest.fixture(scope="session")
 def demo_data(built):
     """DATA/<domain>/<class>/*.wav. Beside it, stream.wav has each class once, 6 s apart."""
-    if not (built / "stream.wav").exists():
-        write_demo(built)
-    return built / "data"
+    return once(built / "data", lambda: write_demo(built))
 
 
 @pytest.fixture(scope="session")
 def tiny_run(built, demo_data):
-    if not (built / "run" / "run.json").exists():
-        foil("train", demo_data, "--run", built / "run", "--preset", "tiny", "--window", 1.92)
-    return built / "run"
+    flags = "--run", built / "run", "--preset", "tiny", "--window", 1.92
+    return once(built / "run", lambda: foil("train", demo_data, *flags))
 
 
 @pytest.fixture(scope="session")
 def tiny_model(built, tiny_run):
-    if not (built / "model" / "model.json").exists():
-        foil("export", "--int8", "--run", tiny_run, "--model", built / "model")
-    return built / "model"
+    flags = "--run", tiny_run, "--model", built / "model"
+    return once(built / "model", lambda: foil("export", "--int8", *flags))
 
 
 @pytest.fixture(scope="session")
 def base_home(built):
     """A FOIL_HOME with the real mn04 in it. It takes minutes, so only slow tests use it."""
-    if not (built / "home" / "base.txt").exists():
-        environment = os.environ | {"FOIL_HOME": str(built / "home"), "OMP_NUM_THREADS": "2"}
-        foil("pull", "--file", public_data("pretrained/mn04_as.pt"), env=environment)
-    return built / "home"
+    checkpoint = public_data("pretrained/mn04_as.pt")
+    environment = os.environ | {"FOIL_HOME": str(built / "home")}
+    return once(built / "home", lambda: foil("pull", "--file", checkpoint, env=environment))
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from foil_edge.audio.frontend import Floats
 from foil_edge.training.data.augment import Augmenter
-from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
+from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.other_sounds import varied
-from foil_edge.training.data.sampler import CropSampler
+from foil_edge.training.data.sampler import CropSampler, among_others
 from foil_edge.training.device import seeded
 from foil_edge.training.head.detection import sounds_for_networks
 from foil_edge.training.models.backbone import Architecture, Backbone, Dimensions
@@ -26,8 +26,7 @@ from foil_edge.training.trainer import Schedule, fit
 FINE_TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
 PRETRAINED_PACE = 0.2
 LABEL_SMOOTHING = 0.1
-MIXTURE_SHARE = 0.45  # of a batch
-# The share of the rest that is speech or music. Short training needs most of it for the classes.
+# The share of crops that are speech or music. Short training needs most of them for the classes.
 OTHER_STEPS, OTHER_SHARES = (600, 3000), (0.18, 0.36)
 OTHERS_A_STEP, MOST_OTHERS = 3, 12_000
 
@@ -63,25 +62,18 @@ def with_outputs(
     return result
 
 
-def _speech_and_music(run: Run, count: int) -> MelCache | None:
-    """For networks that were not pretrained. The paper's recipes have none."""
+def _other_sampler(run: Run, augmenter: Augmenter, count: int) -> CropSampler | None:
+    """Speech and music, for networks that were not pretrained. The paper's recipes have none."""
     if (
         run.origin in ("base", "checkpoint")
         or run.method.replay != "sketch"
-        or run.settings.augmentation != "strong"
-        or not (others := sounds_for_networks(run))
+        or not augmenter.strong
     ):
         return None
-    return varied(others, count, run.crop_frames, seeded(run.settings.seed, "other sounds"))
-
-
-def targets(labels: Sequence[Sequence[int]], outputs: int) -> Tensor:
-    """The classes in a crop share it equally, and one with none is background: (crops, outputs)."""
-    shares = np.zeros((len(labels), outputs), np.float32)
-    for row, held in zip(shares, labels, strict=True):
-        classes = list(set(held) - {BACKGROUND_LABEL}) or [BACKGROUND_LABEL]
-        row[classes] = 1 / len(classes)
-    return (1 - LABEL_SMOOTHING) * torch.from_numpy(shares) + LABEL_SMOOTHING / outputs
+    if not (others := sounds_for_networks(run)):
+        return None
+    crops = varied(others, count, run.crop_frames, seeded(run.settings.seed, "other sounds"))
+    return CropSampler([crops], augmenter, run.crop_frames)
 
 
 class ExpertTrainer:
@@ -105,23 +97,18 @@ class ExpertTrainer:
         augmenter = Augmenter(run.front_end, settings.augmentation, clips)
         sampler = CropSampler([clips, *replay], augmenter, run.crop_frames)
         steps = max(1, round(effort * settings.steps(clips.windows_in(run.window_frames).sum())))
-        others = _speech_and_music(run, min(OTHERS_A_STEP * steps, MOST_OTHERS))
-        other_sampler = others and CropSampler([others], augmenter, run.crop_frames)
+        others = _other_sampler(run, augmenter, min(OTHERS_A_STEP * steps, MOST_OTHERS))
         other_share = float(np.interp(steps, OTHER_STEPS, OTHER_SHARES))
 
         def draw(count: int, rng: Generator) -> tuple[Tensor, Tensor]:
-            crops, labels = list[Floats](), list[list[int]]()
-            if others and other_sampler:
-                for mixture in sampler.mixtures([others], int(MIXTURE_SHARE * count), rng):
-                    crops.append(mixture.log_mels)
-                    labels.append([sound.label for sound in mixture.sounds])
-                for _ in range(round(other_share * (count - len(crops)))):
-                    crops.append(other_sampler.example(rng)[0])
-                    labels.append([])
-            for crop, label in (sampler.example(rng) for _ in range(count - len(crops))):
-                crops.append(crop)
-                labels.append([label])
-            return torch.from_numpy(np.stack(crops)), targets(labels, self._outputs)
+            if others:
+                crops, labels = among_others(sampler, others, other_share, count, rng)
+            else:
+                crops, drawn = sampler.draw(count, rng)
+                labels = np.array(drawn)[:, None]
+            shares = F.one_hot(torch.from_numpy(labels) % self._outputs, self._outputs).float()
+            targets = (1 - LABEL_SMOOTHING) * shares.mean(1) + LABEL_SMOOTHING / self._outputs
+            return torch.from_numpy(crops), targets
 
         file = prefix and prefix.with_name(f"{prefix.name}-{name}")
         rate, network.dropout = pace * effort * sizes.learning_rate, sizes.dropout

@@ -37,7 +37,7 @@ class Sizes(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 PRESETS = {
     "tiny": Sizes(
         width=4, crop_frames=64, batch=16, epochs=10, least_steps=300, most_steps=400,
-        learning_rate=5e-3, dropout=0, replay_examples=24, replay_steps=20, rows=120,
+        learning_rate=1e-2, dropout=0, replay_examples=24, replay_steps=20, rows=120,
         mlp_hidden=128, mlp_epochs=20, classifier_epochs=50,
     ),
     "small": Sizes(

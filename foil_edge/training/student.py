@@ -4,8 +4,10 @@ The student regresses the teacher's class logits, its detectors' logits and all 
 the very crop that both see. The embeddings say far more than the classes do.
 """
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from foil_edge.console import progress
 from foil_edge.runtime.head import concatenate
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
+from foil_edge.training.data.mixing import Mixer
 from foil_edge.training.data.sampler import BATCH, CropSampler, batched, overlaid
 from foil_edge.training.device import seeded
 from foil_edge.training.experts import with_outputs
@@ -40,6 +43,7 @@ class Recipe(NamedTuple):
 FINE_TUNED, FROM_SCRATCH = Recipe(4 / 3, 1 / 15, 4), Recipe(4, 2, 16)
 MIXED_SHARE = 0.4  # of crops have a second one added
 MIXTURE_SHARE = 0.4  # of a batch are mixtures, and the rest augmented crops
+MIXTURE_KINDS = 0.65, 0.28, 0.07  # classes, other sounds, and generated background
 DETECTOR_ROWS, DETECTOR_PENALTY = 5, 1.0  # times `rows` mixtures fit the student's detectors
 LEAST_PROBABILITY = 1e-4  # the student need not tell smaller ones apart
 RIDGE = 0.1  # of an embedding value's mean variance
@@ -90,13 +94,19 @@ def _crops(sampler: CropSampler, front_end: FrontEnd, count: int, rng: Generator
 
 
 def _mixtures(
-    sampler: CropSampler, others: Sequence[MelCache], count: int, rng: Generator
-) -> Floats:
-    return np.stack([mixture.log_mels for mixture in sampler.mixtures(others, count, rng)])
-
-
-def _covers(others: MelCache, caches: Sequence[MelCache]) -> list[MelCache]:
-    return list(filter(len, [others, *(cache.background for cache in caches)]))
+    caches: Sequence[MelCache], others: MelCache, frames: int, rng: Generator
+) -> Iterator[Floats]:
+    """Endless windows as a listener meets them: onsets, sounds over each other, and no class."""
+    # A mixer remembers the clips that it has seen, so each cache needs its own.
+    mixer, endless = partial(Mixer, others.front_end, frames, rng), sys.maxsize
+    covers = list(filter(len, [others, *(cache.background for cache in caches)]))
+    sounds = filter(len, (cache.sounds for cache in caches))
+    positives = [mixer().positives(cache, covers, endless) for cache in sounds]
+    negatives = [mixer().negatives(c.subset(rng.permutation(len(c))), endless) for c in covers]
+    kinds = [positives, negatives, [mixer().generated(endless)]]
+    while True:
+        if sources := kinds[rng.choice(len(kinds), p=MIXTURE_KINDS)]:
+            yield next(sources[rng.integers(len(sources))]).log_mels
 
 
 @torch.no_grad()
@@ -122,12 +132,12 @@ def train_student(
     """A CNN14 with an output for each class. The first cache is the newest domain's."""
     settings, teacher, primary = run.settings, Teacher(run), run.primary()
     sampler, rng = CropSampler(caches, augmenter, run.crop_frames), seeded(settings.seed, "student")
-    covers = _covers(sounds_for_networks(run), caches)
+    mixtures = _mixtures(caches, sounds_for_networks(run), run.crop_frames, rng)
 
     def examples_of(count: int, rng: Generator) -> Floats:
         mixed = round(MIXTURE_SHARE * count)
         crops = _crops(sampler, run.front_end, count - mixed, rng)
-        return np.concatenate([crops, _mixtures(sampler, covers, mixed, rng)])
+        return np.stack([*crops, *islice(mixtures, mixed)])
 
     fine_tunes = (primary.dimensions.architecture, primary.dimensions.width) == ("cnn14", width)
     if fine_tunes:
@@ -173,11 +183,10 @@ def student_detectors(run: Run, network: Backbone, caches: Sequence[MelCache]) -
     """Layers over the student's embedding that give the logits of the run's own detectors."""
     assert run.detectors
     teacher, rng = Teacher(run), seeded(run.settings.seed, "student", "detectors")
-    sampler = CropSampler(caches, Augmenter(run.front_end), run.window_frames)
-    covers, pairs = _covers(other_sounds(run), caches), []
+    mixtures, pairs = _mixtures(caches, other_sounds(run), run.window_frames, rng), []
     batches = range(0, DETECTOR_ROWS * run.settings.sizes.rows, BATCH)
     for _ in progress(batches, "student: detectors"):
-        windows = torch.from_numpy(_mixtures(sampler, covers, BATCH, rng))
+        windows = torch.from_numpy(np.stack(list(islice(mixtures, BATCH))))
         pairs.append((F.normalize(embed_batch(network, windows)).numpy(), teacher.detect(windows)))
     x, wanted = (np.concatenate(each) for each in zip(*pairs, strict=True))
     (weight, bias), left_out = ridge_regression(x, wanted, DETECTOR_PENALTY)

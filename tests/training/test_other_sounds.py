@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from foil_edge.audio.frontend import PANNS
+from foil_edge.audio.frontend import PANNS, level_db
 from foil_edge.starter import STARTER_RUN
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
 from foil_edge.training.data.other_sounds import OtherSounds
-from foil_edge.training.data.sampler import CropSampler, overlaid
-from foil_edge.training.experts import ExpertTrainer, targets
+from foil_edge.training.data.sampler import CropSampler, among_others, overlaid
+from foil_edge.training.experts import ExpertTrainer
 from foil_edge.training.run import Run
 from foil_edge.training.run_io import load_other_sounds, load_run
 from foil_edge.training.settings import Choices, resolve
@@ -37,23 +37,17 @@ def test_an_overlaid_sound_lies_at_the_gain_asked_for(gain_db):
     assert both[:, [10, 40]] == pytest.approx(np.tile([-7, gain_db - 7], (FRAMES, 1)), abs=0.01)
 
 
-def test_mixtures_name_the_classes_that_they_hold():
-    bands = [10, 30]
-    sampler = CropSampler([tones(bands)], Augmenter(PANNS), FRAMES)
-    mixtures = sampler.mixtures([tones([50])], 300, np.random.default_rng(0))
-    held = [{sound.label for sound in mixture.sounds} for mixture in mixtures]
-    for mixture, labels in zip(mixtures, held, strict=True):
-        if labels:
-            peaks = mixture.log_mels.max(axis=0)[bands]
-            assert set(np.flatnonzero(peaks > peaks.max() - 10)) == labels
-    kinds = {(len(labels), bool(m.replayed)) for m, labels in zip(mixtures, held, strict=True)}
-    assert kinds == {(0, False), (0, True), (1, False), (1, True), (2, False)}
-
-
-def test_the_classes_in_a_crop_share_its_target_and_background_counts_only_alone():
-    rows = targets([[0], [0, 1], [1, 1], [1, BACKGROUND_LABEL], [BACKGROUND_LABEL], []], 3)
-    shares = [[1, 0, 0], [0.5, 0.5, 0], [0, 1, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]]
-    np.testing.assert_allclose(rows, 0.9 * np.array(shares) + 0.1 / 3, rtol=1e-6)
+def test_crops_among_other_sounds_are_labelled_with_the_classes_that_they_hold():
+    augmenter, bands = Augmenter(PANNS, "light"), [10, 30]
+    own, others = (CropSampler([tones(each)], augmenter, FRAMES) for each in (bands, [50]))
+    crops, labels = among_others(own, others, 0.25, 200, np.random.default_rng(0))
+    assert (labels[150:] == BACKGROUND_LABEL).all()
+    peaks = crops.max(axis=1) - level_db(crops).max(axis=1, keepdims=True)
+    is_sound = labels[:, 0] != BACKGROUND_LABEL
+    for label, band in enumerate(bands):
+        assert ((peaks[:, band] > -15) == (labels == label).any(axis=1))[is_sound].all()
+    assert (labels[:, 0] != labels[:, 1]).any(), "some are pairs"
+    assert (peaks[is_sound, 50] > -15).any(), "some are covered"
 
 
 def trained(recipe, other_sounds):

@@ -16,7 +16,6 @@ from foil_edge.audio.frontend import Floats, FrontEnd, level_db
 BACKGROUND_LABEL = -1  # indexes a network's last output, however many classes there are
 
 _STRIDE_FRAMES = 8  # how finely the sound is located
-_LOUD_DB = 10  # under a clip's peak
 _OVERHANG = 0.25  # the share of crops that may reach past an end, as when a sound has just begun
 
 
@@ -26,7 +25,6 @@ class CachedClip:
     start: int
     length: int
     sound_frames: NDArray[np.int32]  # those at which the sound is present
-    loud_frames: NDArray[np.int32]  # likewise, without its tail
     loops: bool  # a synthesized crop stands for a longer sound, so it repeats and is never padded
     others: tuple[int, ...] = ()  # further classes that can be heard in it
     absent: tuple[int, ...] = ()  # if any, it is background for these classes alone
@@ -89,9 +87,8 @@ class MelCache:
             self._file.write(piece.astype(np.float16).tobytes())
             levels.append(level_db(piece))
         level = np.concatenate(levels)
-        sound = self._sound_frames(np.zeros_like(level) if label == BACKGROUND_LABEL else level)
-        loud = sound[level[sound] >= level[sound].max() - _LOUD_DB]
-        self.clips.append(CachedClip(label, self._frames, len(level), sound, loud, loops))
+        loud = self._sound_frames(np.zeros_like(level) if label == BACKGROUND_LABEL else level)
+        self.clips.append(CachedClip(label, self._frames, len(level), loud, loops))
         self._frames += len(level)
 
     def subset(self, indices: Iterable[int]) -> "MelCache":

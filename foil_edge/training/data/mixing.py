@@ -1,13 +1,13 @@
 """Windows as a listener meets them: sounds over each other, at many levels and onsets."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
-from foil_edge.audio.frontend import Floats, FrontEnd
+from foil_edge.audio.frontend import Floats, FrontEnd, level_db
 from foil_edge.training.data.augment import Augmenter, shift_pitch
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.noise import frame_power, noise
@@ -17,7 +17,7 @@ PEAK_DB = (-12, 26)
 COVER_DB = (-15, 9)  # the peak of other sound, against the peak of a clip
 SECOND_DB = (-8, 8)  # likewise for a second clip
 ROOM_DB = (-55, -22)  # and for the noise floor
-AUDIBLE_DB = 15  # under a sound's peak
+LOUD_DB, AUDIBLE_DB = 10, 15  # under a sound's peak
 COVERED_SHARE, PAIRED_SHARE = 0.45, 0.3
 ONSET_SHARE, ENDED_SHARE = 0.45, 0.2
 ONSET_FRAMES = (55, 170)  # less of a sound is too much like any other
@@ -25,8 +25,6 @@ ONSET_FRAMES = (55, 170)  # less of a sound is too much like any other
 CUTOFFS_HZ = (4000, 7000, 7600, 7600, 7600, 11_000, np.inf, np.inf, np.inf, np.inf)
 
 _NO_POWER = np.float32(1e-12)
-
-Clip = tuple[MelCache, int]  # and its index there
 
 
 class Sound(NamedTuple):
@@ -51,51 +49,38 @@ class Mixer:
     def __init__(self, front_end: FrontEnd, frames: int, rng: Generator) -> None:
         self._front_end, self._frames, self._rng = front_end, frames, rng
         self._augmenter = Augmenter(front_end)
+        self._loud: dict[int, NDArray[np.int32]] = {}  # by a clip's start in its cache
         self._times_s = np.arange(frames, dtype=np.float32) / front_end.frames_per_s
 
     def positives(self, clips: MelCache, covers: list[MelCache], count: int) -> Iterator[Mixture]:
         """Windows of the clips, with as many for each class. `covers` hold none of the classes."""
         rng, labels = self._rng, clips.labels
         members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-
-        def of_another_class(at: int) -> Clip:
-            other = members[(at + rng.integers(1, len(members))) % len(members)]
-            return clips, rng.choice(other)
-
         for number in range(count):
             turn, at = divmod(number, len(members))
-            second = partial(of_another_class, at) if len(members) > 1 else None
-            yield self.positive((clips, members[at][turn % len(members[at])]), second, covers)
-
-    def positive(
-        self, clip: Clip, second: Callable[[], Clip] | None, covers: Sequence[MelCache]
-    ) -> Mixture:
-        """The clip alone, with a second one, or under one of the covers."""
-        rng, (mel, sound) = self._rng, self._sound(*clip)
-        sounds, replayed, kind = [sound], list[int](), rng.random()
-        if kind < PAIRED_SHARE and second:
-            added, sound = self._sound(*second())
-            mel += added * _gain(rng, SECOND_DB)
-            sounds.append(sound)
-        elif kind > 1 - COVERED_SHARE and covers:
-            cover, label = self._other(covers[int(rng.integers(len(covers)))])
-            mel += cover * _gain(rng, COVER_DB)
-            replayed.append(label)
-        return Mixture(self._in_room(mel), tuple(sounds), tuple(replayed))
+            mel, sound = self._sound(clips, members[at][turn % len(members[at])])
+            sounds, replayed, kind = [sound], list[int](), rng.random()
+            if kind < PAIRED_SHARE and len(members) > 1:
+                other = members[(at + rng.integers(1, len(members))) % len(members)]
+                second, sound = self._sound(clips, rng.choice(other))
+                mel += second * _gain(rng, SECOND_DB)
+                sounds.append(sound)
+            elif kind > 1 - COVERED_SHARE and covers:
+                cover, label = self._other(covers[rng.integers(len(covers))])
+                mel += cover * _gain(rng, COVER_DB)
+                replayed.append(label)
+            yield Mixture(self._in_room(mel), tuple(sounds), tuple(replayed))
 
     def negatives(self, others: MelCache, count: int) -> Iterator[Mixture]:
-        """Windows of replay or of background clips, taking each in turn."""
-        return (self.negative(others, number % len(others)) for number in range(count))
-
-    def negative(self, others: MelCache, index: int | None = None) -> Mixture:
-        """One of them, by default any, alone or with a second."""
-        mel, label = self._other(others, index)
-        replayed = [label]
-        if self._rng.random() < PAIRED_SHARE:
-            second, label = self._other(others)
-            mel += second * _gain(self._rng, (-20, 0))
-            replayed.append(label)
-        return Mixture(self._in_room(mel), replayed=tuple(replayed))
+        """Windows of replay or of background clips, alone and in pairs."""
+        for number in range(count):
+            mel, label = self._other(others, number % len(others))
+            replayed = [label]
+            if self._rng.random() < PAIRED_SHARE:
+                second, label = self._other(others)
+                mel += second * _gain(self._rng, (-20, 0))
+                replayed.append(label)
+            yield Mixture(self._in_room(mel), replayed=tuple(replayed))
 
     def generated(self, count: int) -> Iterator[Mixture]:
         """Silence, hum and quiet rooms."""
@@ -116,7 +101,7 @@ class Mixer:
         elif kind > 1 - ENDED_SHARE:
             last = int(rng.integers(frames // 8, frames // 2))
         # One of the clip's loud frames falls within that part, and early in it for an onset.
-        loud = clip.loud_frames
+        loud = self._loud_frames(clips, index)
         anchor = loud[0] if first and rng.random() < 0.5 else rng.choice(loud)
         before = rng.integers(12) if first else rng.integers(max(1, last - 12))
         at = anchor + ((np.arange(last - first) - before) * speed).astype(np.int64)
@@ -129,6 +114,14 @@ class Mixer:
         newest = np.flatnonzero(power >= power.max() * 10 ** (-AUDIBLE_DB / 10))[-1]
         mel /= power.max() + _NO_POWER
         return mel, Sound(int(index), clip.label, float(self._times_s[-1 - newest]))
+
+    def _loud_frames(self, clips: MelCache, index: int) -> NDArray[np.int32]:
+        """The frames of the sound itself, without its tail."""
+        clip = clips.clips[index]
+        if clip.start not in self._loud:
+            levels = level_db(clips.read(clip, clip.sound_frames.astype(np.int64)))
+            self._loud[clip.start] = clip.sound_frames[levels >= levels.max() - LOUD_DB]
+        return self._loud[clip.start]
 
     def _other(self, others: MelCache, index: int | None = None) -> tuple[Floats, int]:
         """Sound of none of the classes, with a peak of one, and its label."""

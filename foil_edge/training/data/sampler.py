@@ -1,7 +1,6 @@
 """Which examples are drawn, and how often: crops to train networks on, and windows to embed."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,11 +10,11 @@ from numpy.typing import NDArray
 from foil_edge.audio.frontend import Floats, FrontEnd, level_db
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
-from foil_edge.training.data.mixing import Clip, Mixer, Mixture
 
 NEW_SHARE = 0.35  # however many old domains there are
 GENERATED_BACKGROUND = 0.07
-NEGATIVE_SHARE = 0.3  # of mixtures are other sounds alone
+COVERED_SHARE, PAIRED_SHARE = 0.25, 0.08
+COVER_DB, SECOND_DB = (-24, 0), (-6, 6)  # the added sound's peak, against the crop's
 PLAIN_SHARE = 0.5  # at most; the other windows are augmented
 ONSET_SHARE, ONSET_FRAMES = 0.35, (64, 160)
 BATCH = 16
@@ -44,31 +43,15 @@ class CropSampler:
         ]
         self._cumulative = np.concatenate(chances).cumsum()
 
-    def _clip(self, rng: Generator) -> Clip:
-        return self._clips[self._cumulative[:-1].searchsorted(rng.random())]
-
-    def example(self, rng: Generator) -> Example:
+    def _example(self, rng: Generator) -> Example:
         if rng.random() < GENERATED_BACKGROUND:
             return self._augmenter.background(self._frames, rng), BACKGROUND_LABEL
-        cache, index = self._clip(rng)
+        cache, index = self._clips[self._cumulative[:-1].searchsorted(rng.random())]
         return self._augmenter.sound(cache, index, self._frames, rng), cache.clips[index].label
 
     def draw(self, count: int, rng: Generator) -> tuple[Floats, list[int]]:
         """(count, frames, bands), and their labels."""
-        return next(batched((self.example(rng) for _ in range(count)), count))
-
-    def mixtures(self, others: Sequence[MelCache], count: int, rng: Generator) -> list[Mixture]:
-        """Crops as a listener meets them: onsets, sounds over each other, and no class at all."""
-        mixer, draw = Mixer(self.front_end, self._frames, rng), partial(self._clip, rng)
-
-        def mixture(kind: float) -> Mixture:
-            if kind < GENERATED_BACKGROUND:
-                return next(mixer.generated(1))
-            if kind > 1 - NEGATIVE_SHARE and others:
-                return mixer.negative(others[int(rng.integers(len(others)))])
-            return mixer.positive(draw(), draw, others)
-
-        return list(map(mixture, rng.random(count)))
+        return next(batched((self._example(rng) for _ in range(count)), count))
 
 
 def overlaid(front_end: FrontEnd, crop: Floats, other: Floats, gain_db: float) -> Floats:
@@ -76,6 +59,28 @@ def overlaid(front_end: FrontEnd, crop: Floats, other: Floats, gain_db: float) -
     shift_db = level_db(crop).max() - level_db(other).max() + gain_db
     scale = np.float32(10 ** (shift_db / 10))
     return front_end.to_decibels(front_end.to_power(crop) + front_end.to_power(other) * scale)
+
+
+def among_others(
+    sampler: CropSampler, others: CropSampler, share: float, count: int, rng: Generator
+) -> tuple[Floats, NDArray[np.int64]]:
+    """Crops alone, in pairs and over other sound, and then a `share` of other sound alone.
+
+    Each has two labels, which are the same unless it is a pair: (count, 2).
+    """
+    own, front_end = count - max(1, round(share * count)), sampler.front_end
+    crops, drawn = sampler.draw(own, rng)
+    mixed = np.concatenate([crops, others.draw(count - own, rng)[0]])
+    labels = np.full((count, 2), BACKGROUND_LABEL)
+    labels[:own] = np.array(drawn)[:, None]
+    for at, kind in enumerate(rng.random(own)):
+        if kind < COVERED_SHARE:
+            cover = mixed[rng.integers(own, count)]
+            mixed[at] = overlaid(front_end, crops[at], cover, rng.uniform(*COVER_DB))
+        elif kind > 1 - PAIRED_SHARE and BACKGROUND_LABEL not in (drawn[at], drawn[at - 1]):
+            mixed[at] = overlaid(front_end, crops[at], crops[at - 1], rng.uniform(*SECOND_DB))
+            labels[at, 1] = drawn[at - 1]
+    return mixed, labels
 
 
 def sample_windows(

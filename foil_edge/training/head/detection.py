@@ -39,8 +39,8 @@ WIDE_EFFORT = 0.02  # for an imported network of the paper's size, which may hav
 MOST_GENERATION_EXAMPLES = 3000
 BACKGROUND_WINDOWS, BACKGROUND_MARGIN = 300, 0.05
 # For each class, measured on second homes. Networks from scratch have heard no household sound,
-# and thresholds as quiet as the base's would cost them a quarter of the sounds that they find.
-SCRATCH_FALSE_EVENTS_PER_HOUR = 17.0
+# and thresholds as quiet as the base's would cost them a third of the sounds that they find.
+SCRATCH_FALSE_EVENTS_PER_HOUR = 25.0
 
 
 def float_embedder(expert: ExpertNetwork, frames: int) -> Embed:
