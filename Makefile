@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST := $(BIN)/pytest --numprocesses 2
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-slow lint
@@ -16,11 +16,11 @@ demo: $(VENV)/train.installed
 	@echo "To see what it hears: cd demo && $(BIN)/foil-edge listen --web 8080, then open http://127.0.0.1:8080/"
 
 test: $(VENV)/dev.installed
-	$(PYTEST)
+	$(PYTEST) --dist worksteal
 
 # The fault, kill, emulation and install tests.
 test-slow: $(VENV)/dev.installed
-	$(PYTEST) -m slow --durations 10
+	$(PYTEST) --dist loadfile -m slow --durations 10
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .

@@ -18,6 +18,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """While one worker trains the tiny run, the other starts on files that do not need it."""
+    waiting = {item.path for item in items if "tiny_run" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in waiting)
+
+
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, worker_id):
     """Where things that are slow to make go. FOIL_TEST_CACHE keeps them from run to run."""
