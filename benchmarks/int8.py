@@ -30,7 +30,7 @@ def main() -> None:
 
     def classify(*flags: object) -> tuple[list[str], np.ndarray, float]:
         lines = foil("classify", *(clip.path for clip in clips), *flags)
-        labels = [line["label"] for line in lines]
+        labels = [max(line["scores"], key=line["scores"].get) for line in lines]
         return (
             labels,
             np.array([[*line["scores"].values()] for line in lines]),
