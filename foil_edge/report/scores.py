@@ -1,11 +1,10 @@
 """A run and its model on labelled clips."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from foil_edge.data.dataset import Clip, Dataset
+from foil_edge.data.dataset import Dataset
 from foil_edge.runtime.evaluation import (
     Accuracy,
     Evaluation,
@@ -15,7 +14,7 @@ from foil_edge.runtime.evaluation import (
 )
 from foil_edge.runtime.model import Model
 from foil_edge.study.scoring import ScoringSet
-from foil_edge.training.run import FloatScorer, Run
+from foil_edge.training.run import Run
 
 
 @dataclass(frozen=True)
@@ -28,26 +27,20 @@ class Scores:
     same_class_percent: float | None
 
 
-def _earlier_stages(
-    run: Run, clips: Sequence[Clip], scratch: Path
-) -> dict[str, dict[str, Accuracy]]:
-    """A checkpoint whose classes gave way to the user's has no stage to score."""
-    if not (earlier := [each for each in run.history()[:-1] if each.classes]):
-        return {}
-    tests = ScoringSet(
-        clips, run.classes, run.front_end, run.window_s, scratch, run.head.pools_embeddings
-    )
-    return {each.system.stages[0].domain: tests.accuracy(each) for each in earlier}
-
-
 def score(run: Run, model: Model | None, dataset: Dataset, scratch: Path) -> Scores:
     """The last stage and the model are scored as `evaluate` scores them."""
     clips = clips_to_score(dataset, run.classes)
-    in_float = chosen_classes(FloatScorer(run), clips, "scoring in float")
+    tests = ScoringSet(
+        clips, run.classes, run.front_end, run.window_s, scratch, run.head.pools_embeddings
+    )
+    in_float = tests.chosen(run)
     final, quantized, same = summarize(clips, in_float), None, None
     if model:
         in_int8 = chosen_classes(model, clips, "scoring in INT8")
         quantized = summarize(clips, in_int8)
         same = 100 * fmean(a == b for a, b in zip(in_float, in_int8, strict=True))
-    stages = _earlier_stages(run, clips, scratch) | {run.domains[-1].name: final.domains}
+    # A checkpoint whose classes gave way to the user's has no stage to score.
+    earlier = (each for each in run.history()[:-1] if each.classes)
+    stages = {each.system.stages[0].domain: tests.accuracy(each) for each in earlier}
+    stages[run.domains[-1].name] = final.domains
     return Scores(len(clips), dataset.has_test_split, stages, final, quantized, same)

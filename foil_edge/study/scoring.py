@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from foil_edge.audio.frontend import Floats, FrontEnd
+from foil_edge.console import progress
 from foil_edge.data.clip_audio import clip_audio
 from foil_edge.data.dataset import Clip
 from foil_edge.runtime.clips import combine, vote, voters
 from foil_edge.runtime.evaluation import Accuracy, summarize
 from foil_edge.training.data.sampler import BATCH
 from foil_edge.training.device import device
-from foil_edge.training.models.backbone import Backbone, embed_batch
+from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.run import FloatScorer, Run
 
 
@@ -47,11 +48,11 @@ class ScoringSet:
 
     @torch.no_grad()
     def embeddings(self, network: Backbone) -> Floats:
-        """(windows, embedding)."""
+        """In float32, as `evaluate` has them: (windows, embedding)."""
         if network not in self._embeddings:
-            starts = range(0, len(self._rows), BATCH)
+            starts = progress(range(0, len(self._rows), BATCH), "embedding test clips")
             batches = (torch.tensor(self._windows[self._rows[at : at + BATCH]]) for at in starts)
-            self._embeddings[network] = torch.cat([embed_batch(network, x) for x in batches])
+            self._embeddings[network] = torch.cat([network(x.to(device())).cpu() for x in batches])
         return self._embeddings[network].numpy()
 
     def by_output_layer(self, network: Backbone) -> Tensor:
@@ -64,13 +65,14 @@ class ScoringSet:
         rows = zip(*columns, strict=True)
         return ([(peak, next(rows)) for peak in peaks] for peaks in self._peaks)
 
+    def chosen(self, run: Run) -> list[str]:
+        """Each clip's class, with windows combined as `classify` combines them."""
+        scorer, embeddings = FloatScorer(run), map(self.embeddings, run.backbones.values())
+        return [combine(scorer, votes).likeliest for votes in self._by_clip(*embeddings)]
+
     def accuracy(self, run: Run) -> dict[str, Accuracy]:
-        """On each domain, with windows combined as `classify` combines them."""
-        scorer, clips = (
-            FloatScorer(run),
-            self._by_clip(*map(self.embeddings, run.backbones.values())),
-        )
-        return summarize(self.clips, [combine(scorer, votes).likeliest for votes in clips]).domains
+        """On each domain."""
+        return summarize(self.clips, self.chosen(run)).domains
 
     def accuracy_of(self, probabilities: Tensor, run: Run) -> dict[str, Accuracy]:
         """Of other (windows, classes) probabilities, weighted as the run's own would be."""
