@@ -15,6 +15,7 @@ from foil_edge import Model
 from foil_edge.runtime.manifest import MODEL_FORMAT
 from foil_edge.storage.writing import writing
 from foil_edge.teaching import teach
+from foil_edge.training import comparison
 from foil_edge.training.run_io import RUN_FORMAT, load_run
 from foil_edge.training.shared_rows import load_rows, save_rows
 
@@ -55,6 +56,14 @@ def test_train_stops_if_an_old_class_would_lose_much(run, data):
     assert result.exit_code == 3 and "siren could lose" in result.stderr
     assert str(data / ROOM / "background") in result.stderr
     assert contents(run) == files
+
+
+def test_a_few_confusable_clips_do_not_stop_a_class_that_gains_as_many(run, data, monkeypatch):
+    monkeypatch.setattr(comparison, "MOST_LOST_POINTS", -100)  # any class with culprits would stop
+    write_clips(data / ROOM / "bell", "siren", 2)
+    assert "siren could lose" in here("train", data, "--run", run, ok=False).stderr
+    write_clips(data / ROOM / "siren", "siren", 2, seed=1)
+    here("train", data, "--run", run)
 
 
 def test_removing_and_merging_leave_the_other_classes_alone(run, demo_data):
