@@ -21,7 +21,7 @@ from foil_edge.training.settings import DEFAULT_RECIPE, FROZEN_RECIPE
 
 SYSTEM_TITLES = {
     FROZEN_RECIPE: "Frozen (the default with a base)",
-    DEFAULT_RECIPE: "Sketch (the default without)",
+    DEFAULT_RECIPE: "Sketch (the default from scratch)",
     FOIL_STRONG: "FoIL, strong augmentation",
     "foil": "FoIL",
     "foil-fdy": "FoIL-FDY",
