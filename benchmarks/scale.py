@@ -26,12 +26,12 @@ import sys, foil_edge
 call, folder, *paths = sys.argv[1:]
 if call == "teach":
     foil_edge.teach(*paths, folder, force=True)
-    sys.exit()
-model = foil_edge.Model(folder)
-if call == "scan":
-    list(foil_edge.scan(paths, model))
-for path in paths if call != "scan" else ():
-    model.classify(path) if call == "classify" else foil_edge.embeddings(path, model)
+elif call == "scan":
+    list(foil_edge.scan(paths, foil_edge.Model(folder)))
+else:
+    model = foil_edge.Model(folder)
+    for path in paths:
+        model.classify(path) if call == "classify" else foil_edge.embeddings(path, model)
 """
 
 

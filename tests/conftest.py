@@ -18,15 +18,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
-def pytest_collection_modifyitems(items):
-    """While one worker trains the tiny run, the other starts on files that do not need it."""
-    waiting = {item.path for item in items if "tiny_run" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in waiting)
-
-
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, worker_id):
-    """Where things that are slow to make go. FOIL_TEST_CACHE keeps them from run to run."""
+    """Where things that are slow to make go, for all workers. FOIL_TEST_CACHE keeps them."""
     own = tmp_path_factory.getbasetemp()
     shared = own if worker_id == "master" else own.parent
     folder = Path(os.environ.get("FOIL_TEST_CACHE") or shared / "built")
@@ -34,38 +28,39 @@ def built(tmp_path_factory, worker_id):
     return folder
 
 
-def once(path, make):
-    """The first worker that needs `path` makes it, and the others wait."""
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            make()
-    return path
-
-
 @pytest.fixture(scope="session")
 def demo_data(built):
     """DATA/<domain>/<class>/*.wav. Beside it, stream.wav has each class once, 6 s apart."""
-    return once(built / "data", lambda: write_demo(built))
+    with FileLock(built / "data.lock"):
+        if not (built / "stream.wav").exists():
+            write_demo(built)
+    return built / "data"
 
 
 @pytest.fixture(scope="session")
 def tiny_run(built, demo_data):
-    flags = "--run", built / "run", "--preset", "tiny", "--window", 1.92
-    return once(built / "run", lambda: foil("train", demo_data, *flags))
+    with FileLock(built / "run.lock"):
+        if not (built / "run" / "run.json").exists():
+            foil("train", demo_data, "--run", built / "run", "--preset", "tiny", "--window", 1.92)
+    return built / "run"
 
 
 @pytest.fixture(scope="session")
 def tiny_model(built, tiny_run):
-    flags = "--run", tiny_run, "--model", built / "model"
-    return once(built / "model", lambda: foil("export", "--int8", *flags))
+    with FileLock(built / "model.lock"):
+        if not (built / "model" / "model.json").exists():
+            foil("export", "--int8", "--run", tiny_run, "--model", built / "model")
+    return built / "model"
 
 
 @pytest.fixture(scope="session")
 def base_home(built):
     """A FOIL_HOME with the real mn04 in it. It takes minutes, so only slow tests use it."""
-    checkpoint = public_data("pretrained/mn04_as.pt")
-    environment = os.environ | {"FOIL_HOME": str(built / "home")}
-    return once(built / "home", lambda: foil("pull", "--file", checkpoint, env=environment))
+    with FileLock(built / "home.lock"):
+        if not (built / "home" / "base.txt").exists():
+            environment = os.environ | {"FOIL_HOME": str(built / "home")}
+            foil("pull", "--file", public_data("pretrained/mn04_as.pt"), env=environment)
+    return built / "home"
 
 
 @pytest.fixture(scope="session")

@@ -54,14 +54,14 @@ def compare(
     effects = [Effect(n, was.get(n), now) for n, now in zip(after.classes, figures[1], strict=True)]
     if before.system.networks != after.system.networks:
         return effects, []  # what a new expert forgets is not the fault of any clip
-    # A class of few clips is measured on those very clips, and loses some to any new ones. That is
-    # no conflict while it gains as many clips as speak against it.
-    culprits = {
-        name: [names[at] for at in against]
-        if len(against) > len(set(windows.clips[windows.labels[:, 0] == label, 0]))
-        else []
-        for label, (name, against) in enumerate(zip(before.classes, wrong[0], strict=True))
-    }
-    return effects, conflicts(
-        zip(before.classes, *found, strict=False), culprits.__getitem__, MOST_LOST_POINTS
-    )
+
+    def culprits(name: str) -> list[str]:
+        """A class of few clips is measured on those very clips, and loses some to any new ones.
+
+        That is no conflict while it gains as many clips as speak against it.
+        """
+        label = before.classes.index(name)
+        against, gained = wrong[0][label], set(windows.clips[windows.labels[:, 0] == label, 0])
+        return [names[at] for at in against] if len(against) > len(gained) else []
+
+    return effects, conflicts(zip(before.classes, *found, strict=False), culprits, MOST_LOST_POINTS)
