@@ -24,12 +24,13 @@ from foil_edge.runtime.head import concatenate
 from foil_edge.starter import STARTER_RUN
 from foil_edge.training.data.loading import extend_classes, read_clips
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge.training.data.noise import music
 from foil_edge.training.data.other_sounds import FIRST_SPEECH_OR_MUSIC, OtherSounds
+from foil_edge.training.data.synthesis import music, synthesize
 from foil_edge.training.device import seeded
-from foil_edge.training.head.detection import float_embedder, other_sounds, with_detectors
+from foil_edge.training.head.detection import float_embedder, with_detectors
 from foil_edge.training.head.examples import Examples, replay_negatives
 from foil_edge.training.incremental import NewDomain, add_domain
+from foil_edge.training.negatives import stored_sounds
 from foil_edge.training.replay.sketches import invert_sketches, sketch
 from foil_edge.training.run import Run
 from foil_edge.training.run_io import creating_run, save_run
@@ -61,7 +62,7 @@ def in_pieces(heard: Sequence[Kind]) -> MelCache:
             cache.add([log_mels[end - PIECE_FRAMES : end]], label, loops=True)
     rng, first = seeded(0, "tunes"), FIRST_SPEECH_OR_MUSIC + len(heard)
     for label in np.repeat(first + np.arange(GENERATED_KINDS), TUNES_A_KIND).tolist():
-        cache.add([music(PANNS, PIECE_FRAMES, rng)], label, loops=True)
+        cache.add([synthesize(music, PANNS, PIECE_FRAMES, rng)], label, loops=True)
     return cache
 
 
@@ -112,7 +113,7 @@ def with_more_negatives(run: Run) -> Run:
     """False events come from the rare windows, so the detectors must see many."""
     frames, rng = run.window_frames, seeded(0, "more negatives")
     embed = float_embedder(run.networks[run.system.networks[0]], frames)
-    more = replay_negatives(other_sounds(run), frames, lambda x: concatenate([embed(x)]), rng, 2)
+    more = replay_negatives(stored_sounds(run), frames, lambda x: concatenate([embed(x)]), rng, 2)
     return with_detectors(replace(run, negatives=Examples.concatenate([run.negatives, more])))
 
 

@@ -23,10 +23,10 @@ from foil_edge.runtime.timing import check_hop
 from foil_edge.storage.writing import Writer, writing
 from foil_edge.teaching.carrying import carried_over, check_carried
 from foil_edge.teaching.kit import Kit
-from foil_edge.training.head.detection import other_sounds
 from foil_edge.training.head.embeddings import embed
 from foil_edge.training.head.examples import Examples
 from foil_edge.training.head.linear import Linear
+from foil_edge.training.negatives import stored_sounds
 from foil_edge.training.run import Run
 from foil_edge_calibration.inputs import Inputs
 from foil_edge_calibration.ranges import Ranges
@@ -77,10 +77,13 @@ def _kit(run: Run, writer: Writer) -> StoredKit | None:
         own = torch.from_numpy(examples.embeddings).float()
         return replace(examples, embeddings=run.widened(own, run.detector_networks).half().numpy())
 
-    weight = torch.cat(run.head_weights())[head.spans[part]].numpy()
-    detectors = Linear(weight, np.array(head.biases[part], np.float32))
+    def layer(part: Part) -> Linear:
+        weight = torch.cat(run.head_weights())[head.spans[part]].numpy()
+        return Linear(weight, np.array(head.biases[part], np.float32))
+
+    overlap = layer("overlap") if "overlap" in head.parts else None
     examples = run.examples and widened(run.examples)
-    kit = Kit.of(widened(run.negatives), other_sounds(run), detectors, examples)
+    kit = Kit.of(widened(run.negatives), stored_sounds(run), layer(part), overlap, examples)
     sizes = [network.embedding_size for network in run.backbones.values()]
     return kit.save(writer, run.networks_fingerprint(), sizes)
 

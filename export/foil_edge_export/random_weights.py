@@ -12,7 +12,14 @@ from foil_edge.training.device import seeded
 from foil_edge.training.experts import expert_plan
 from foil_edge.training.models.backbone import Dimensions, frozen
 from foil_edge.training.models.registry import build
-from foil_edge.training.run import ExpertNetwork, Run, Stage, StoredDetectors, System
+from foil_edge.training.run import (
+    DETECTOR_PARTS,
+    ExpertNetwork,
+    Run,
+    Stage,
+    StoredDetectors,
+    System,
+)
 from foil_edge.training.settings import Choices, resolve
 from foil_edge_calibration.inputs import Inputs, generated
 from foil_edge_export.exporter import export
@@ -50,14 +57,16 @@ def random_run(choices: Choices, domains: int = 3) -> Run:
     size = sum(each.network.embedding_size for each in networks.values())
     stage = Stage(f"D{domains}", list(networks), torch.randn(CLASSES, size))
     # Just under their thresholds, the detectors raise nothing, and the networks never rest.
-    weights = torch.randn(2, CLASSES, size).numpy() / 100
+    weights = torch.randn(len(DETECTOR_PARTS), CLASSES, size).numpy() / 100
     unknown = np.full(CLASSES, np.nan, np.float32)
     return Run(
         empty.settings,
         [System(empty.system.name, stages=[stage])],
         classes=[f"class_{index}" for index in range(CLASSES)],
         networks=networks,
-        detectors=StoredDetectors(weights, np.full((2, CLASSES), -1, np.float32), unknown, unknown),
+        detectors=StoredDetectors(
+            weights, np.full(weights.shape[:2], -1, np.float32), unknown, unknown
+        ),
         thresholds=[0.5] * CLASSES,
     )
 

@@ -33,6 +33,7 @@ def command(
     from foil_edge.data.layouts import read_dataset
     from foil_edge.training.distill import distill
     from foil_edge.training.run_io import load_run
+    from foil_edge_export.frozen_base import int8_embedder
 
     if width and budget_ms:
         raise click.UsageError("Give --width or --budget-ms, not both.")
@@ -44,9 +45,8 @@ def command(
         from foil_edge_export.budget import width_within
 
         width = width_within(budget_ms, own_width, teacher.window_s)
-    result = distill(
-        teacher, out, read_dataset(data) if data else None, unlabelled, width or own_width
-    )
+    dataset = read_dataset(data) if data else None
+    result = distill(teacher, out, dataset, unlabelled, width or own_width, int8_embedder)
     if as_json:
         return options.print_json(result)
     show(f"{out}: one network of width {result.width}.")

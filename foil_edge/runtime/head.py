@@ -12,11 +12,13 @@ import numpy as np
 from foil_edge.audio.frontend import Floats
 
 GATE_KINDS = 12  # the gate has this many logits for kinds of sound, then as many for background
+OTHER_CLASS_LOGITS = 0.5  # how far over its threshold a class must be to open the others' `overlap`
 
 # `classes` tells the classes apart in a clip. `detectors` tell whether each is in the window at
-# all, and `recency` whether it is still going on. `audioset` is a base's own output layer, beside
-# the user's classes. A `gate` is what format 1 has in place of detectors.
-Part = Literal["classes", "detectors", "recency", "audioset", "gate"]
+# all, `recency` whether it is still going on, and `overlap` whether it is there beside another
+# class. `audioset` is a base's own output layer, beside the user's classes. A `gate` is what
+# format 1 has in place of detectors.
+Part = Literal["classes", "detectors", "recency", "overlap", "audioset", "gate"]
 
 
 class Prediction(NamedTuple):
@@ -44,6 +46,20 @@ def sigmoid(logits: Floats) -> Floats:
 def softmax(logits: Floats) -> Floats:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def with_overlap(detections: Floats, overlap: Floats) -> Floats:
+    """The detectors' logits, or the overlap detectors' while another class is heard.
+
+    All are (..., classes). A sound under another gives weak evidence. That is enough here, as an
+    overlap detector need only tell it from the other classes, and not from every sound there is.
+    """
+    if detections.shape[-1] < 2:
+        return detections
+    ranked = np.sort(detections)
+    second, first = ranked[..., -2:-1], ranked[..., -1:]
+    other = np.where(detections < first, first, second) - np.float32(OTHER_CLASS_LOGITS)
+    return np.maximum(detections, np.minimum(overlap, other))
 
 
 class Head(msgspec.Struct, frozen=True, dict=True):
@@ -80,7 +96,7 @@ class Head(msgspec.Struct, frozen=True, dict=True):
     def logits(
         self, embeddings: Sequence[Floats], classifier: Callable[[Floats], Floats]
     ) -> Floats:
-        """Those of every part: (..., outputs)."""
+        """Those of every part: (..., outputs). The `detectors` take in the `overlap`."""
         first, *others = embeddings
         length = lengths(first)
         joined = first / length
@@ -89,7 +105,11 @@ class Head(msgspec.Struct, frozen=True, dict=True):
         )
         if self.output_layer:
             outputs[..., self.spans[self.output_layer]] *= length
-        return outputs + self._bias
+        logits = outputs + self._bias
+        if overlap := self.spans.get("overlap"):
+            detections = logits[..., self.spans["detectors"]]
+            detections[:] = with_overlap(detections, logits[..., overlap])
+        return logits
 
     def probabilities(self, logits: Floats) -> Floats:
         """Among the classes. An ensemble's are the mean of its systems'."""

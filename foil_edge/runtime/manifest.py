@@ -83,4 +83,4 @@ def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
     return model
 
 
-MODEL_FORMAT = Format("model", 2, Manifest, "foil-edge export --int8", {1: _from_format_1})
+MODEL_FORMAT = Format("model", 3, Manifest, "foil-edge export --int8", {1: _from_format_1})

@@ -40,9 +40,10 @@ class Taught(msgspec.Struct, frozen=True):
         """It describes the logits that `TaughtLayer` gives."""
         sources, count = self.sources(exported), len(exported.classes)
         sizes: dict[Part, int] = {**exported.parts, "recency": count}
-        parts = {
+        parts: dict[Part, int] = {
             part: size if part == "audioset" else size // count * len(sources)
             for part, size in sizes.items()
+            if part != "overlap"  # the exported detectors have taken it in
         }
         alerts = None
         if exported.alerts is not None:

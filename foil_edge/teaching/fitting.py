@@ -56,13 +56,13 @@ class Fitter:
         joined = self.joined(examples.embeddings)
         is_own_layer = self._exported.multi_label
         x = examples.embeddings.astype(np.float32) if is_own_layer else joined
-        return self._kit.detectors(x), joined
+        return self._kit.logits(x), joined
 
     def imagined(self, joined: Floats) -> tuple[Floats, Floats]:
         """The same for negatives and stand-ins, which tell nothing of an output layer."""
         if self._exported.multi_label:
             return np.full((len(joined), len(self._exported.classes)), NEVER), joined
-        return self._kit.detectors(joined), joined
+        return self._kit.logits(joined), joined
 
     def stand_ins(self, sources: Sequence[int], count: int, seed: int = 0) -> Floats:
         """For the windows that these exported classes were trained on. There may be none."""

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from foil_edge.audio.frontend import Floats
+from foil_edge.runtime.head import with_overlap
 from foil_edge.runtime.manifest import StoredKit
 from foil_edge.storage.arrays import npz_bytes, read_npz
 from foil_edge.storage.writing import Writer
@@ -72,11 +73,17 @@ class Kit:
     negatives: Examples  # mixtures of replay
     covers: OtherSounds  # replay, to mix under clips
     detectors: Linear  # the exported classes', in float
+    overlap: Linear | None  # likewise, if they have overlap detectors
     summaries: Summaries
 
     @classmethod
     def of(
-        cls, negatives: Examples, others: MelCache, detectors: Linear, examples: Examples | None
+        cls,
+        negatives: Examples,
+        others: MelCache,
+        detectors: Linear,
+        overlap: Linear | None,
+        examples: Examples | None,
     ) -> "Kit":
         rng = np.random.default_rng(0)
         negatives = negatives.subset(np.sort(rng.permutation(len(negatives))[:NEGATIVES]))
@@ -84,13 +91,22 @@ class Kit:
         if others:
             covers = OtherSounds.of(others.subset(rng.permutation(len(others))[:COVERS]))
         examples = examples or negatives.subset(negatives.labels[:, 0] != NOTHING)
-        return cls(negatives, covers, detectors, Summaries.of(examples, len(detectors.bias)))
+        summaries = Summaries.of(examples, len(detectors.bias))
+        return cls(negatives, covers, detectors, overlap, summaries)
+
+    def logits(self, x: Floats) -> Floats:
+        """As the exported head gives them for its detectors: (n, exported classes)."""
+        detections = self.detectors(x)
+        return with_overlap(detections, self.overlap(x)) if self.overlap else detections
 
     def save(self, writer: Writer, networks: str, sizes: list[int]) -> StoredKit:
         """The large part is a file of its own, which later exports share."""
         shared = self.negatives.arrays() | {f"cover_{k}": v for k, v in vars(self.covers).items()}
-        weight = self.detectors.weight.astype(np.float16)
-        own = vars(self.summaries) | {"weight": weight, "bias": self.detectors.bias}
+        own = dict(vars(self.summaries))
+        for prefix, layer in ("", self.detectors), ("overlap_", self.overlap):
+            if layer:
+                own[f"{prefix}weight"] = layer.weight.astype(np.float16)
+                own[f"{prefix}bias"] = layer.bias
         return StoredKit(
             networks,
             sizes,
@@ -102,5 +118,9 @@ class Kit:
     def load(cls, folder: Path, stored: StoredKit) -> "Kit":
         shared, own = read_npz(folder, stored.negatives), read_npz(folder, stored.summaries)
         covers = OtherSounds(shared.pop("cover_levels"), shared.pop("cover_labels"))
-        detectors = Linear(own.pop("weight").astype(np.float32), own.pop("bias"))
-        return cls(Examples(**shared), covers, detectors, Summaries(**own))
+
+        def layer(prefix: str) -> Linear:
+            return Linear(own.pop(f"{prefix}weight").astype(np.float32), own.pop(f"{prefix}bias"))
+
+        overlap = layer("overlap_") if "overlap_weight" in own else None
+        return cls(Examples(**shared), covers, layer(""), overlap, Summaries(**own))

@@ -50,12 +50,12 @@ def with_classifier(run: Run) -> Run:
 
 
 def with_detectors_of(run: Run, concerned: Collection[int]) -> Run:
-    """The other classes keep their detectors, and so their scores."""
+    """The other classes keep their detectors. Their overlap detectors must know every class."""
     old, run = run.detectors, with_detectors(run)
     if not (old and (new := run.detectors)):
         return run
     kept = [label for label in range(old.biases.shape[1]) if label not in concerned]
-    new.weights[:, kept], new.biases[:, kept] = old.weights[:, kept], old.biases[:, kept]
+    new.weights[:2, kept], new.biases[:2, kept] = old.weights[:2, kept], old.biases[:2, kept]
     new.found_percent[kept] = old.found_percent[kept]
     new.false_events_per_hour[kept] = old.false_events_per_hour[kept]
     return run

@@ -17,7 +17,12 @@ from foil_edge.training.data.loading import read_clips, validation_split
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.sampler import sample_windows
 from foil_edge.training.device import seeded
-from foil_edge.training.head.detection import with_detectors, with_examples
+from foil_edge.training.head.detection import (
+    Embedder,
+    float_embedder,
+    with_detectors,
+    with_examples,
+)
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.schedule import replay_all, sketches_of, take_sketches
 from foil_edge.training.run import ExpertNetwork, FloatScorer, Run
@@ -51,7 +56,9 @@ def replay_validation(teacher: Run, domain: str, examples: int) -> list[int]:
     return np.flatnonzero(np.isin(sources, kept_back)).tolist()
 
 
-def _student_run(teacher: Run, network: Backbone, by_domain: dict[str, MelCache]) -> Run:
+def _student_run(
+    teacher: Run, network: Backbone, by_domain: dict[str, MelCache], embedder: Embedder
+) -> Run:
     domains = [msgspec.structs.replace(d, held_out_accuracy=None) for d in teacher.domains]
     first = ExpertNetwork("student", network)
     student = Run.of_network(teacher.settings, "student", teacher.classes, domains, first)
@@ -59,7 +66,7 @@ def _student_run(teacher: Run, network: Backbone, by_domain: dict[str, MelCache]
     if not network.dimensions.multi_label:
         student = with_examples(Run.empty(student.settings), student, by_domain)
         if teacher.detectors:
-            detectors = student_detectors(teacher, network, list(by_domain.values()))
+            detectors = student_detectors(teacher, network, list(by_domain.values()), embedder)
             student = replace(student, detectors=detectors)
         else:  # a run of format 1
             student = with_detectors(student)
@@ -82,7 +89,12 @@ def _agreement(teacher: Run, student: Run, caches: Sequence[MelCache]) -> tuple[
 
 
 def distill(
-    teacher: Run, out: Path, dataset: Dataset | None, unlabelled: Path | None, width: int
+    teacher: Run,
+    out: Path,
+    dataset: Dataset | None,
+    unlabelled: Path | None,
+    width: int,
+    embedder: Embedder = float_embedder,
 ) -> Distilled:
     with creating_run(out) as writer:
         clips = _newest_clips(teacher, dataset) if dataset else []
@@ -101,8 +113,9 @@ def distill(
         training = [by_domain[name].without(kept_back[name]) for name in reversed(by_domain)]
         say(f"Distilling {len(teacher.networks)} networks into one CNN14 of width {width}.")
         augmenter = Augmenter(teacher.front_end, recorded=real)
-        network = train_student(teacher, [*training, *filter(len, [extra])], augmenter, width)
-        student = _student_run(teacher, network, by_domain)
+        training += filter(len, [extra])
+        network = train_student(teacher, training, augmenter, width, embedder)
+        student = _student_run(teacher, network, by_domain, embedder)
         validation = [cache.subset(kept_back[name]) for name, cache in by_domain.items()]
         result = Distilled(width, *_agreement(teacher, student, validation))
         save_run(student, writer)

@@ -16,9 +16,9 @@ from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.other_sounds import varied
 from foil_edge.training.data.sampler import CropSampler, among_others
 from foil_edge.training.device import seeded
-from foil_edge.training.head.detection import sounds_for_networks
 from foil_edge.training.models.backbone import Architecture, Backbone, Dimensions
 from foil_edge.training.models.registry import build
+from foil_edge.training.negatives import for_networks, other_sounds
 from foil_edge.training.run import Run
 from foil_edge.training.settings import Method
 from foil_edge.training.trainer import Schedule, fit
@@ -26,7 +26,7 @@ from foil_edge.training.trainer import Schedule, fit
 FINE_TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
 PRETRAINED_PACE = 0.2
 LABEL_SMOOTHING = 0.1
-# The share of crops that are speech or music. Short training needs most of them for the classes.
+# The share of crops that are other sounds. Short training needs most of them for the classes.
 OTHER_STEPS, OTHER_SHARES = (600, 3000), (0.18, 0.36)
 OTHERS_A_STEP, MOST_OTHERS = 3, 12_000
 
@@ -63,15 +63,10 @@ def with_outputs(
 
 
 def _other_sampler(run: Run, augmenter: Augmenter, count: int) -> CropSampler | None:
-    """Speech and music, for networks that were not pretrained. The paper's recipes have none."""
-    if (
-        run.origin in ("base", "checkpoint")
-        or run.method.replay != "sketch"
-        or not augmenter.strong
-    ):
+    """For networks that were not pretrained. The paper's recipes have no other sounds."""
+    if run.is_pretrained or run.method.replay != "sketch" or not augmenter.strong:
         return None
-    if not (others := sounds_for_networks(run)):
-        return None
+    others = for_networks(other_sounds(run))
     crops = varied(others, count, run.crop_frames, seeded(run.settings.seed, "other sounds"))
     return CropSampler([crops], augmenter, run.crop_frames)
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from foil_edge.audio.frontend import PANNS, Floats, FrontEnd
 from foil_edge.data.audioset import HOUSEHOLD_ALERTS
-from foil_edge.runtime.head import Head, Part, Prediction
+from foil_edge.runtime.head import Head, Part, Prediction, with_overlap
 from foil_edge.training.data.known_clips import KnownClip
 from foil_edge.training.data.other_sounds import OtherSounds
 from foil_edge.training.device import device
@@ -27,6 +27,7 @@ Origin = Literal["scratch", "checkpoint", "base", "student"]  # of the first net
 # What tells the classes apart: cosine prototypes or logistic regression, over all the embeddings;
 # or the first network's own output layer.
 HeadKind = Literal["prototypes", "logistic", "linear"]
+DETECTOR_PARTS: tuple[Part, ...] = "detectors", "recency", "overlap"
 
 
 class Domain(msgspec.Struct, frozen=True):
@@ -63,17 +64,23 @@ class Stage:
 
 @dataclass(frozen=True)
 class StoredDetectors:
-    """Two linear layers, for the head's parts `detectors` and `recency`, and what they promise."""
+    """A linear layer for each of `DETECTOR_PARTS`, and what they promise.
 
-    weights: Floats  # (2, classes, the first system's embeddings)
-    biases: Floats  # (2, classes)
+    A student, a run with one class and a run of format 2 lack the last.
+    """
+
+    weights: Floats  # (layers, classes, the first system's embeddings)
+    biases: Floats  # (layers, classes)
     found_percent: Floats  # (classes,): of validation windows, or NaN if there were none
     false_events_per_hour: Floats  # (classes,): in other sounds that never let up
 
     def logits(self, embeddings: NDArray[np.float16]) -> Floats:
         """(n, classes). The embeddings of networks that were added later are left out."""
-        size = self.weights.shape[2]
-        return embeddings[:, :size].astype(np.float32) @ self.weights[0].T + self.biases[0]
+        x = embeddings[:, : self.weights.shape[2]].astype(np.float32)
+        presence, _, *overlap = (
+            x @ w.T + b for w, b in zip(self.weights, self.biases, strict=True)
+        )
+        return with_overlap(presence, *overlap) if overlap else presence
 
     def first(self, count: int) -> "StoredDetectors":
         figures = self.found_percent[:count], self.false_events_per_hour[:count]
@@ -172,6 +179,11 @@ class Run:
         return min(self.settings.sizes.crop_frames, self.window_frames)
 
     @property
+    def is_pretrained(self) -> bool:
+        """Whether the first network has heard more than the user's clips."""
+        return self.origin in ("base", "checkpoint")
+
+    @property
     def head_kind(self) -> HeadKind:
         return self.system.stages[-1].head if self.system.stages else "prototypes"
 
@@ -233,9 +245,8 @@ class Run:
         weights = torch.cat([self.widened(stage.weights, stage.networks) for stage in stages])
         parts: dict[Part, tuple[Tensor, Tensor | None]] = {"classes": (weights, stages[0].bias)}
         if self.detectors:
-            names: tuple[Part, Part] = "detectors", "recency"
             for part, weight, bias in zip(
-                names, self.detectors.weights, self.detectors.biases, strict=True
+                DETECTOR_PARTS, self.detectors.weights, self.detectors.biases, strict=False
             ):
                 wide = self.widened(torch.from_numpy(weight), self.detector_networks)
                 parts[part] = wide, torch.from_numpy(bias)

@@ -101,7 +101,7 @@ def _from_format_1(run: dict[str, Any]) -> dict[str, Any]:
     return run | {"origin": origin}
 
 
-RUN_FORMAT = Format("run", 2, RunManifest, "foil-edge train", {1: _from_format_1})
+RUN_FORMAT = Format("run", 3, RunManifest, "foil-edge train", {1: _from_format_1})
 
 
 @contextmanager

@@ -25,39 +25,47 @@ from foil_edge.training.data.mixing import Mixer
 from foil_edge.training.data.sampler import BATCH, CropSampler, batched, overlaid
 from foil_edge.training.device import seeded
 from foil_edge.training.experts import with_outputs
-from foil_edge.training.head.detection import other_sounds, sounds_for_networks
+from foil_edge.training.head import detector
+from foil_edge.training.head.detection import Embedder
 from foil_edge.training.head.embeddings import sample_evenly
 from foil_edge.training.head.linear import ridge_regression
 from foil_edge.training.models.backbone import Backbone, Dimensions, embed_batch, frozen
 from foil_edge.training.models.registry import build
+from foil_edge.training.negatives import for_networks, stored_sounds, synthesized_sounds
 from foil_edge.training.run import FloatScorer, Run, StoredDetectors
 from foil_edge.training.trainer import Schedule, fit
 
 
 class Recipe(NamedTuple):
     effort: float  # times the steps that one domain gets
-    pace: float  # times the learning rate
+    batch: float  # times its batch
+    pace: float  # times its learning rate
     embedding_weight: float  # in the loss, against the logits
+    mixture_share: float  # of a batch are mixtures, and the rest augmented crops
 
 
-FINE_TUNED, FROM_SCRATCH = Recipe(4 / 3, 1 / 15, 4), Recipe(4, 2, 16)
+FINE_TUNED, FROM_SCRATCH = Recipe(4 / 3, 1, 1 / 15, 4, 0.4), Recipe(8, 1 / 2, 4 / 3, 16, 0.75)
 MIXED_SHARE = 0.4  # of crops have a second one added
-MIXTURE_SHARE = 0.4  # of a batch are mixtures, and the rest augmented crops
-MIXTURE_KINDS = 0.65, 0.28, 0.07  # classes, other sounds, and generated background
-DETECTOR_ROWS, DETECTOR_PENALTY = 5, 1.0  # times `rows` mixtures fit the student's detectors
+MIXTURE_KINDS = 0.56, 0.4, 0.04  # classes, other sounds, and generated background
+# Replay is little like real sound to any network but the one that made it. So synthesized sounds
+# are drawn this many times as often, from a supply that is this many times the usual one.
+SYNTHESIZED_WEIGHT, SYNTHESIZED_SUPPLY = 5, 3
+DETECTOR_ROWS, DETECTOR_PENALTY = 10, 1.0  # times `rows` mixtures fit the student's detectors
 LEAST_PROBABILITY = 1e-4  # the student need not tell smaller ones apart
 RIDGE = 0.1  # of an embedding value's mean variance
 
 
 class Teacher:
-    def __init__(self, run: Run) -> None:
-        self._networks = list(run.backbones.values())
+    """A run, answering to windows of one length."""
+
+    def __init__(self, run: Run, embedder: Embedder, frames: int) -> None:
+        self._embeds = [embedder(expert, frames) for expert in run.networks.values()]
         self._scorer, self._classes = FloatScorer(run), len(run.classes)
         self._logits = self._classes * (2 if run.detectors else 1)
-        self.outputs = self._logits + sum(each.embedding_size for each in self._networks)
+        self.outputs = self._logits + sum(each.embedding_size for each in run.backbones.values())
 
     def _embed(self, log_mels: Tensor) -> list[Floats]:
-        return [embed_batch(network, log_mels).numpy() for network in self._networks]
+        return [embed(log_mels.numpy()) for embed in self._embeds]
 
     def detect(self, log_mels: Tensor) -> Floats:
         """The logits of presence, and then those of recency: (examples, 2 * classes)."""
@@ -94,12 +102,14 @@ def _crops(sampler: CropSampler, front_end: FrontEnd, count: int, rng: Generator
 
 
 def _mixtures(
-    caches: Sequence[MelCache], others: MelCache, frames: int, rng: Generator
+    run: Run, caches: Sequence[MelCache], stored: MelCache, frames: int, rng: Generator
 ) -> Iterator[Floats]:
     """Endless windows as a listener meets them: onsets, sounds over each other, and no class."""
     # A mixer remembers the clips that it has seen, so each cache needs its own.
-    mixer, endless = partial(Mixer, others.front_end, frames, rng), sys.maxsize
-    covers = list(filter(len, [others, *(cache.background for cache in caches)]))
+    mixer, endless = partial(Mixer, run.front_end, frames, rng), sys.maxsize
+    synthesized = synthesized_sounds(run, SYNTHESIZED_SUPPLY).cache(run.front_end)
+    recorded = [cache.background for cache in caches] * (SYNTHESIZED_WEIGHT // 2)
+    covers = list(filter(len, [stored, *[synthesized] * SYNTHESIZED_WEIGHT, *recorded]))
     sounds = filter(len, (cache.sounds for cache in caches))
     positives = [mixer().positives(cache, covers, endless) for cache in sounds]
     negatives = [mixer().negatives(c.subset(rng.permutation(len(c))), endless) for c in covers]
@@ -127,19 +137,21 @@ def _solve_output(network: Backbone, teacher: Teacher, batches: Iterable[Floats]
 
 
 def train_student(
-    run: Run, caches: Sequence[MelCache], augmenter: Augmenter, width: int
+    run: Run, caches: Sequence[MelCache], augmenter: Augmenter, width: int, embedder: Embedder
 ) -> Backbone:
     """A CNN14 with an output for each class. The first cache is the newest domain's."""
-    settings, teacher, primary = run.settings, Teacher(run), run.primary()
+    settings, primary = run.settings, run.primary()
+    teacher = Teacher(run, embedder, run.crop_frames)
     sampler, rng = CropSampler(caches, augmenter, run.crop_frames), seeded(settings.seed, "student")
-    mixtures = _mixtures(caches, sounds_for_networks(run), run.crop_frames, rng)
+    mixtures = _mixtures(run, caches, for_networks(stored_sounds(run)), run.crop_frames, rng)
+    fine_tunes = (primary.dimensions.architecture, primary.dimensions.width) == ("cnn14", width)
+    recipe = FINE_TUNED if fine_tunes else FROM_SCRATCH
 
     def examples_of(count: int, rng: Generator) -> Floats:
-        mixed = round(MIXTURE_SHARE * count)
+        mixed = round(recipe.mixture_share * count)
         crops = _crops(sampler, run.front_end, count - mixed, rng)
         return np.stack([*crops, *islice(mixtures, mixed)])
 
-    fine_tunes = (primary.dimensions.architecture, primary.dimensions.width) == ("cnn14", width)
     if fine_tunes:
         # The primary network learned from real audio, which is gone. It keeps that only if it is
         # changed little: from a solved output layer, at a low rate, and under its own batch norms.
@@ -154,15 +166,14 @@ def train_student(
         log_mels = torch.from_numpy(examples_of(count, rng))
         return log_mels, teacher(log_mels)
 
-    effort, pace, embedding_weight = FINE_TUNED if fine_tunes else FROM_SCRATCH
     clips = sum(domain.clips for domain in run.domains) / len(run.domains)
     schedule = Schedule(
         "student",
-        round(effort * settings.steps(clips)),
-        settings.sizes.batch,
-        pace * settings.sizes.learning_rate,
+        round(recipe.effort * settings.steps(clips)),
+        round(recipe.batch * settings.sizes.batch),
+        recipe.pace * settings.sizes.learning_rate,
         settings.seed,
-        loss=partial(teacher.loss, embedding_weight),
+        loss=partial(teacher.loss, recipe.embedding_weight),
         freezes_norms=fine_tunes,
     )
     network = fit(network.requires_grad_(), draw, schedule)
@@ -175,15 +186,18 @@ def train_student(
     batches = (
         windows for windows, _ in batched(progress(examples, "student: output layer", count))
     )
-    return _solve_output(network, teacher, batches)
+    return _solve_output(network, Teacher(run, embedder, run.window_frames), batches)
 
 
 @torch.no_grad()
-def student_detectors(run: Run, network: Backbone, caches: Sequence[MelCache]) -> StoredDetectors:
+def student_detectors(
+    run: Run, network: Backbone, caches: Sequence[MelCache], embedder: Embedder
+) -> StoredDetectors:
     """Layers over the student's embedding that give the logits of the run's own detectors."""
     assert run.detectors
-    teacher, rng = Teacher(run), seeded(run.settings.seed, "student", "detectors")
-    mixtures, pairs = _mixtures(caches, other_sounds(run), run.window_frames, rng), []
+    teacher = Teacher(run, embedder, run.window_frames)
+    rng = seeded(run.settings.seed, "student", "detectors")
+    mixtures, pairs = _mixtures(run, caches, stored_sounds(run), run.window_frames, rng), []
     batches = range(0, DETECTOR_ROWS * run.settings.sizes.rows, BATCH)
     for _ in progress(batches, "student: detectors"):
         windows = torch.from_numpy(np.stack(list(islice(mixtures, BATCH))))
@@ -198,4 +212,7 @@ def student_detectors(run: Run, network: Backbone, caches: Sequence[MelCache]) -
         )
     shape, unmeasured = (2, len(run.classes)), np.full_like(run.detectors.found_percent, np.nan)
     layers = weight.reshape(*shape, -1), bias.reshape(shape)
-    return StoredDetectors(*layers, unmeasured, run.detectors.false_events_per_hour)
+    false = np.maximum(
+        run.detectors.false_events_per_hour, detector.FROM_SCRATCH.false_events_per_hour
+    )
+    return StoredDetectors(*layers, unmeasured, false)

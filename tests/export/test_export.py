@@ -47,7 +47,7 @@ def test_the_ranges_hold_for_silence_and_full_scale(tiny_run, tiny_model, backen
 
 def test_the_manifest_describes_the_model(tiny_model):
     manifest = json.loads((tiny_model / "model.json").read_text())
-    assert (manifest["version"], manifest["hop_s"], manifest["calibration"]) == (2, 0.32, "replay")
+    assert (manifest["version"], manifest["hop_s"], manifest["calibration"]) == (3, 0.32, "replay")
     assert manifest["head"]["classes"] == ["beep", "bell", "knock", "siren"]
     assert manifest["front_end"]["sample_rate"] == 32_000
     assert [each["expert"] for each in manifest["networks"]] == [

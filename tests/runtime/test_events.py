@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from foil_edge import ClassRule, Event, EventEnd, FoilError, Rules, read_rules
 from foil_edge.data.audioset import HOUSEHOLD_ALERTS, audioset_classes
 from foil_edge.runtime.events import EventDetector
-from foil_edge.runtime.head import Head
+from foil_edge.runtime.head import OTHER_CLASS_LOGITS, Head
 
 HEAD = Head(["a", "b"], [0.5, 0.5], {"classes": 2, "detectors": 2, "recency": 2})
 # A hop is a letter: that class for sure, in lower case only just, "+" for both, "." for neither.
@@ -108,3 +108,14 @@ def test_every_event_ends_once_before_its_class_starts_again(hops):
         assert all(
             e.start == end.start < end.end for e, end in zip(own[::2], own[1::2], strict=True)
         )
+
+
+@given(st.lists(st.tuples(*[st.floats(-9, 9, width=32)] * 2), min_size=1, max_size=5))
+def test_an_overlap_detector_counts_only_as_far_as_another_class_is_heard(pairs):
+    alone, overlap = map(list, zip(*pairs, strict=True))
+    count, parts = len(pairs), ("classes", "detectors", "overlap")
+    head = Head(list("abcde")[:count], [0.5] * count, dict.fromkeys(parts, count))
+    logits = head.logits([np.ones(1, np.float32)], lambda _: np.float32(alone + alone + overlap))
+    for at, logit in enumerate(logits[head.spans["detectors"]]):
+        other = max(alone[:at] + alone[at + 1 :], default=-np.inf) - OTHER_CLASS_LOGITS
+        assert logit == pytest.approx(max(alone[at], min(overlap[at], other)), abs=1e-5)

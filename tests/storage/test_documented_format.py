@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import onnx
+import pytest
 from storage.make_fixtures import signal
 from storage.smallest import FIXTURES, stored
 from support import ROOT
@@ -11,9 +12,10 @@ from support import ROOT
 from foil_edge.runtime.model import Model
 
 
-def test_the_example_gives_the_models_probabilities(tmp_path, monkeypatch):
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_the_example_gives_the_models_probabilities(version, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = Model(stored("model", tmp_path, "v2").rename("foil-model"))
+    model = Model(stored("model", tmp_path, version).rename("foil-model"))
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/formats.md").read_text("utf-8"), re.S)
     names = {"log_mel": signal()}
     exec(example[1], names)

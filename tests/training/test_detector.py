@@ -1,20 +1,23 @@
 """Detectors and the clip classifier, on tones and a stand-in for a network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
 from foil_edge.audio.frontend import EFFICIENTAT, PANNS, RATE, Floats, FrontEnd, level_db
+from foil_edge.runtime.head import with_overlap
 from foil_edge.runtime.pooling import clip_embedding
 from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, MelCache
 from foil_edge.training.data.noise import frame_power, noise
 from foil_edge.training.head import detector, examples
 from foil_edge.training.head.clip_classifier import fit_clip_classifier
-from foil_edge.training.head.detector import Detectors, fit_detectors
+from foil_edge.training.head.detector import Detectors, fit_detectors, fit_overlap
 from foil_edge.training.head.examples import Examples
 from foil_edge.training.head.linear import logistic_regression, ridge_regression
+from foil_edge.training.head.windows import unmixed
 
 FRAMES, WINDOW_S = 192, 1.92
 CLASS_HZ = (700, 1800, 4000)
@@ -43,7 +46,7 @@ def heard(hz: float, ago_s: float = 0.0) -> Floats:
 def replay() -> MelCache:
     tones = [tone(hz) for hz in REPLAY_HZ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(examples, "TUNES", 4)
+        patch.setattr(examples, "SYNTHESIZED", 2)
         return examples.replay_cache(PANNS, tones, np.random.default_rng(0))
 
 
@@ -68,8 +71,10 @@ def domain(labels: Sequence[int], validated: bool = True, background_hz: float =
     return examples.domain_examples(clips, validation, replay(), FRAMES, embed, rng)
 
 
-def fit(classes: int, *domains: Examples, rate: float = 7.0) -> Detectors:
-    return fit_detectors(Examples.concatenate([negatives(), *domains]), classes, WINDOW_S, rate)
+def fit(classes: int, *domains: Examples, calibration=detector.PRETRAINED) -> Detectors:
+    return fit_detectors(
+        Examples.concatenate([negatives(), *domains]), classes, WINDOW_S, calibration
+    )
 
 
 def detected(detectors: Detectors, embedding: Floats) -> list[int]:
@@ -82,6 +87,27 @@ def test_each_class_is_detected_though_replay_holds_its_like_and_nothing_else_is
     assert detectors.found == [100, 100, 100]
     silence = embed(PANNS.silence(FRAMES)[None])
     assert detectors.presence(np.vstack([heard(300), heard(9000), silence])).max() < -1
+
+
+def test_overlap_detectors_hear_a_fainter_sound_under_another_class_and_add_none() -> None:
+    presence, overlap = fit(3, domain((0, 1, 2))).presence, fit_overlap(domain((0, 1, 2)), 3)
+    loud, faint = (PANNS.to_power(tone(hz, WINDOW_S))[:FRAMES] for hz in CLASS_HZ[:2])
+    gains = np.geomspace(1, 1e-4, 40, dtype=np.float32)[:, None, None]
+    x = embed(PANNS.to_decibels(loud + gains * faint))
+    alone, both = presence(x) >= 0, with_overlap(presence(x), overlap(x)) >= 0
+    assert alone[:, 1].sum() < both[:, 1].sum()
+    assert both[:, 0].all() and not both[:, 2].any() and not both[-1, 1]
+
+
+def test_a_hard_negative_lowers_the_overlap_detector_of_its_class_alone() -> None:
+    hum = heard(1.1 * CLASS_HZ[1]) + heard(CLASS_HZ[0])
+    hard = unmixed(np.tile(hum / np.linalg.norm(hum), (50, 1)), examples.NOTHING)
+    hard = replace(hard, absent=np.ones((50, 1), np.int16))
+    before, after = (
+        fit_overlap(Examples.concatenate([domain((0, 1, 2)), *more]), 3)(hard.embeddings[0])
+        for more in ([], [hard])
+    )
+    assert after[1] < before[1] - 1 and after[0] == pytest.approx(before[0], abs=0.3)
 
 
 def test_leaving_out_like_replay_raises_the_logit(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -108,9 +134,13 @@ def test_background_clips_lower_the_logit_of_their_sound() -> None:
     assert after.presence(heard(near_hz)) < min(before.presence(heard(near_hz)), 0)
 
 
-def test_fewer_false_events_mean_higher_thresholds() -> None:
-    usual, strict = fit(3, domain((0, 1, 2))), fit(3, domain((0, 1, 2)), rate=0.5)
-    assert (strict.presence.bias < usual.presence.bias).all()
+def test_networks_from_scratch_get_lower_thresholds_and_say_what_that_costs() -> None:
+    strict, keen = (
+        fit(3, domain((0, 1, 2))),
+        fit(3, domain((0, 1, 2)), calibration=detector.FROM_SCRATCH),
+    )
+    assert (strict.presence.bias < keen.presence.bias).all()
+    assert min(strict.false_events_per_hour) < min(keen.false_events_per_hour)
 
 
 def test_a_later_domain_adds_a_class_from_stored_examples_alone() -> None:

@@ -51,7 +51,7 @@ def test_crops_among_other_sounds_are_labelled_with_the_classes_that_they_hold()
 
 
 def trained(recipe, other_sounds):
-    sizes = {"width": 1, "least_steps": 3, "most_steps": 3}
+    sizes = {"width": 1, "least_steps": 12, "most_steps": 12}
     run = Run.empty(resolve(Choices(preset="tiny", recipe=recipe, sizes=sizes)))
     trainer = ExpertTrainer(replace(run, other_sounds=other_sounds), tones([10, 30]), 2, None)
     return trainer.from_scratch("E1-cnn14", "cnn14").output.weight

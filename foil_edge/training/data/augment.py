@@ -44,7 +44,7 @@ class Augmenter:
         if mild:
             return front_end.to_decibels(self._add_noise(mel, 25, rng))
         if rng.random() < 0.4:
-            mel = self._reverberate(mel, rng)
+            mel = self.reverberate(mel, rng)
         response = self.microphone(rng) * np.float32(10 ** rng.uniform(-2, 1.2))
         if rng.random() < 0.5:
             return front_end.to_decibels(self._add_noise(mel, 10, rng) * response)
@@ -80,7 +80,7 @@ class Augmenter:
         """The power of the loudest frame."""
         return frame_power(self.front_end, mel).max()
 
-    def _reverberate(self, mel: Floats, rng: Generator) -> Floats:
+    def reverberate(self, mel: Floats, rng: Generator) -> Floats:
         """Add a tail that dies by 60 dB in up to 2.5 s, sooner in the high bands."""
         decay_s = rng.uniform(0.2, 2.5) * (1 - rng.uniform(0, 0.6) * self._heights)
         loss_db = (60 / (decay_s * self.front_end.frames_per_s)).astype(np.float32)  # a frame

@@ -15,7 +15,7 @@ def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> F
 
 
 @cache
-def _white(front_end: FrontEnd) -> Floats:
+def white(front_end: FrontEnd) -> Floats:
     """White noise through the real front end: (frames, bands)."""
     white = np.random.default_rng(0).standard_normal(20 * front_end.sample_rate, np.float32)
     return db_to_power(front_end.log_mel(white))
@@ -26,7 +26,7 @@ def _band_gains(front_end: FrontEnd) -> Floats:
     """Divided by these, the bands sum to the power that PANNs' front end reads: (bands,)."""
     if front_end == PANNS:
         return np.ones(front_end.bands, np.float32)
-    return _white(front_end).mean(axis=0) * front_end.bands / _white(PANNS).mean(axis=0).sum()
+    return white(front_end).mean(axis=0) * front_end.bands / white(PANNS).mean(axis=0).sum()
 
 
 def frame_power(front_end: FrontEnd, mel: Floats) -> Floats:
@@ -37,7 +37,7 @@ def frame_power(front_end: FrontEnd, mel: Floats) -> Floats:
 @cache
 def _hiss(front_end: FrontEnd) -> Floats:
     """How each band of noise fluctuates: (frames, bands)."""
-    return _white(front_end) / _white(front_end).mean(axis=0)
+    return white(front_end) / white(front_end).mean(axis=0)
 
 
 @cache
@@ -74,39 +74,3 @@ def noise(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
         mel = mel * (1 - share) + _looped(rng.choice(_hums(front_end)), frames, rng) * share
     drift = smooth_curve(rng, frames, 2 + frames // 64, rng.uniform(0, 1.2))
     return (mel * db_to_power(drift)[:, None]).astype(np.float32, copy=False)
-
-
-def _notes(time_s: Floats, beat_s: float, key_hz: float, rng: Generator) -> Floats:
-    """One instrument, which plays random notes of a major scale."""
-    step_s, lowest_hz = beat_s * 2 ** rng.integers(4), key_hz * 2 ** rng.integers(5)
-    note, since_s = np.divmod(time_s + rng.uniform(0, step_s), step_s)
-    overtones = np.arange(1, min(24, 7000 // lowest_hz) + 1)
-    weights = rng.random(len(overtones)) / overtones ** rng.uniform(0.3, 2.5)
-    phases = np.linspace(0, 1, 512)
-    cycle = weights @ np.sin(2 * np.pi * overtones[:, None] * phases)
-    chords = rng.choice([0, 2, 4, 5, 7, 9, 11], (rng.choice([1, 3]), int(note[-1]) + 1))
-    hz = lowest_hz * 2 ** (chords / 12)
-    wave = np.interp(hz[:, note.astype(int)] * since_s % 1, phases, cycle).sum(axis=0)
-    edges = np.minimum(since_s / 2 ** rng.uniform(-9, -3), (step_s - since_s) / 0.02)
-    return wave * np.minimum(1, edges) * np.exp(-since_s / 2 ** rng.uniform(-4, 1.5))
-
-
-def _drum(time_s: Floats, beat_s: float, rng: Generator) -> Floats:
-    """Bursts of noise around one pitch, on the beat."""
-    hz = np.fft.rfftfreq(len(time_s), float(time_s[1])) + 1
-    colour = np.exp(-np.abs(np.log2(hz) - rng.uniform(6, 13)) * rng.uniform(0.5, 2))
-    wave = np.fft.irfft(np.fft.rfft(rng.standard_normal(len(time_s))) * colour, len(time_s))
-    step_s = beat_s * 2 ** rng.integers(3)
-    since_s = (time_s + rng.uniform(0, step_s)) % step_s
-    return 2 * wave / wave.std() * np.exp(-since_s / 2 ** rng.uniform(-6, -3))
-
-
-def music(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
-    """Log-mels of a few instruments and drums, whose clear notes replay lacks: (frames, bands)."""
-    samples = np.arange(frames * front_end.frame_samples)
-    time_s = (samples / front_end.sample_rate).astype(np.float32)
-    beat_s, key_hz = rng.uniform(0.1, 0.5), 65 * 2 ** rng.random()
-    parts = [_notes(time_s, beat_s, key_hz, rng) for _ in range(rng.integers(1, 6))]
-    parts += [_drum(time_s, beat_s, rng) for _ in range(rng.integers(4))]
-    wave = 10 ** rng.uniform(-0.8, 0, len(parts)) @ np.array(parts)
-    return front_end.log_mel((0.05 * wave / wave.std()).astype(np.float32))[:frames]

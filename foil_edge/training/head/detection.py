@@ -8,15 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from foil_edge.audio.frontend import PANNS, Floats
+from foil_edge.audio.frontend import Floats
 from foil_edge.runtime.head import concatenate
-from foil_edge.starter import STARTER_RUN
 from foil_edge.training.data.augment import Augmenter
 from foil_edge.training.data.mel_cache import MelCache
-from foil_edge.training.data.other_sounds import FIRST_SPEECH_OR_MUSIC
 from foil_edge.training.data.sampler import batched, sample_windows
 from foil_edge.training.device import seeded
-from foil_edge.training.head.detector import fit_detectors
+from foil_edge.training.head.detector import FROM_SCRATCH, PRETRAINED, fit_detectors, fit_overlap
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.head.examples import (
     NOTHING,
@@ -27,9 +25,9 @@ from foil_edge.training.head.examples import (
 )
 from foil_edge.training.head.feature_generation import completed
 from foil_edge.training.models.backbone import embed_batch
+from foil_edge.training.negatives import other_sounds
 from foil_edge.training.replay.schedule import is_wide, replay_sample
 from foil_edge.training.run import ExpertNetwork, FloatScorer, Run, StoredDetectors
-from foil_edge.training.run_io import load_other_sounds
 
 # Gives the function that embeds batches of windows of so many frames with one network.
 Embedder = Callable[[ExpertNetwork, int], Embed]
@@ -38,26 +36,10 @@ FULL_EFFORT_ROWS = 1500  # a preset that stores fewer embeddings also makes fewe
 WIDE_EFFORT = 0.02  # for an imported network of the paper's size, which may have only a processor
 MOST_GENERATION_EXAMPLES = 3000
 BACKGROUND_WINDOWS, BACKGROUND_MARGIN = 300, 0.05
-# For each class, measured on second homes. Networks from scratch have heard no household sound,
-# and thresholds as quiet as the base's would cost them a third of the sounds that they find.
-SCRATCH_FALSE_EVENTS_PER_HOUR = 25.0
 
 
 def float_embedder(expert: ExpertNetwork, frames: int) -> Embed:
     return lambda windows: embed_batch(expert.network, torch.from_numpy(windows)).numpy()
-
-
-def other_sounds(run: Run) -> MelCache:
-    """The run's own, which it has from its base, or else the starter's."""
-    stored = run.other_sounds or load_other_sounds(STARTER_RUN)
-    is_usable = stored and stored.levels.shape[2] == run.front_end.bands
-    return stored.cache(run.front_end) if stored and is_usable else MelCache(run.front_end)
-
-
-def sounds_for_networks(run: Run) -> MelCache:
-    """The other sounds, less the starter's classes, which may be the user's or a benchmark's."""
-    others, first = other_sounds(run), FIRST_SPEECH_OR_MUSIC if run.front_end == PANNS else 0
-    return others.subset(np.flatnonzero(others.labels >= first))
 
 
 class ExampleMaker:
@@ -153,16 +135,18 @@ def with_detectors(run: Run) -> Run:
     """Fitted to the run's examples and negatives."""
     assert run.examples and run.negatives
     examples, count = Examples.concatenate([run.examples, run.negatives]), len(run.classes)
-    weights = np.zeros((2, count, examples.embeddings.shape[1]), np.float32)
-    (biases, figures), sizes = np.zeros((2, 2, count), np.float32), _known_sizes(run)
+    layers, sizes = 3 if count > 1 else 2, _known_sizes(run)
+    weights = np.zeros((layers, count, examples.embeddings.shape[1]), np.float32)
+    biases, figures = np.zeros((layers, count), np.float32), np.zeros((2, count), np.float32)
+    calibration = PRETRAINED if run.is_pretrained else FROM_SCRATCH
     for size in np.unique(sizes):
         narrowed, own = replace(examples, embeddings=examples.embeddings[:, :size]), sizes == size
-        presence, recency, found, false = fit_detectors(narrowed, count, run.window_s)
-        weights[:, own, :size] = presence.weight[own], recency.weight[own]
-        biases[:, own] = presence.bias[own], recency.bias[own]
+        *fitted, found, false = fit_detectors(narrowed, count, run.window_s, calibration)
+        if count > 1:
+            fitted.append(fit_overlap(narrowed, count))
+        for at, layer in enumerate(fitted):
+            weights[at, own, :size], biases[at, own] = layer.weight[own], layer.bias[own]
         figures[:, own] = np.array([found, false], np.float32)[:, own]
-    if run.origin == "scratch":
-        figures[1] = np.maximum(figures[1], SCRATCH_FALSE_EVENTS_PER_HOUR)
     detectors = StoredDetectors(weights, biases, *figures)
     return replace(run, detectors=detectors, gate=None, thresholds=[0.5] * count)
 

@@ -1,6 +1,5 @@
 """A linear detector for each class, fitted to stored examples alone."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +19,26 @@ MOST_EXAMPLES = 30_000  # so that a fit takes no longer as domains add up
 STALE_S = 0.95  # a sound this long ago has ended
 STALE_WEIGHT = 0.25  # more delays events; less misses a short clip's sound in `classify`
 RESEMBLANCE = 0.3  # the cosine of mean embeddings, around the mean of all replay
-FALSE_EVENTS_PER_HOUR = 7.0  # for each class, in sound that never lets up
 # Real household sound scores higher than replay. Measured on second homes, it raises false events
-# at that rate at a logit of LEVEL + SLOPE * (a high quantile of the held-out negatives' logits),
-# and e times fewer for each TAIL above that.
-TAIL_QUANTILE, REAL_LEVEL, REAL_SLOPE, REAL_TAIL = 0.98, 3.0, 0.5, 0.6
+# at a `Calibration`'s rate at a logit of its level + SLOPE * (a high quantile of the held-out
+# negatives' logits).
+TAIL_QUANTILE, REAL_SLOPE = 0.98, 0.5
+# An overlap detector's threshold, by the number of classes. Among few, it has learned to reject
+# few sounds. Among many, a sound alone has many chances to raise a wrong class.
+OVERLAP_THRESHOLDS = {2: 1.2, 3: 1.0, 8: 0.7, 16: 1.3, 40: 2.1, 1000: 4.7}
+# Its logits are never far under that, so unscaled they would hold an event open after its sound.
+OVERLAP_SCALE = np.float32(2)
 RECENCY_EXAMPLES, RECENCY_PENALTY, RECENCY_MISSES = 600, 3.0, 0.04
+
+
+class Calibration(NamedTuple):
+    level: float
+    false_events_per_hour: float  # for each class, in sound that never lets up
+
+
+# Networks from scratch have heard no real household sound. Thresholds as quiet as a pretrained
+# network's would cost them a third of the sounds that they find.
+PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0), Calibration(2.5, 30.0)
 
 
 class Detectors(NamedTuple):
@@ -51,6 +64,43 @@ def _ages_s(examples: Examples, classes: int) -> Floats:
     return ages_s[:classes]
 
 
+def _positive(ages_s: Floats) -> Floats:
+    """How much each example counts for each class that it holds."""
+    return np.where(ages_s > STALE_S, np.float32(STALE_WEIGHT), np.float32(1)) * np.isfinite(ages_s)
+
+
+def _unknown(examples: Examples, classes: int) -> Bools:
+    return np.array([examples.may_hold(label) for label in range(classes)])
+
+
+class _Standardized:
+    """Embeddings around their mean, at a mean length of one, and then a one for the bias."""
+
+    def __init__(self, embeddings: NDArray[np.float16]) -> None:
+        self.values = np.ones((len(embeddings), embeddings.shape[1] + 1), np.float32)
+        centred = self.values[:, :-1]
+        centred[:] = embeddings
+        self._mean = centred.mean(axis=0)
+        centred -= self._mean
+        self._spread = np.sqrt(np.einsum("ij,ij->i", centred, centred).mean())
+        centred /= self._spread
+
+    def fit(
+        self, positive: Floats, negative: Bools, steps: int, start: Floats | None = None
+    ) -> Floats:
+        """Both are (classes, n), and the result is over `values`."""
+        if start is None:
+            start = np.zeros((len(positive), self.values.shape[1]), np.float32)
+        weights = _shares(negative) + POSITIVE_WEIGHT * _shares(positive)
+        targets = (positive > 0).astype(np.float32)
+        return logistic_regression(self.values, targets, weights, PENALTY, start, steps)
+
+    def layer(self, fitted: Floats, thresholds: Floats) -> Linear:
+        """Over the embeddings as they were."""
+        weight = fitted[:, :-1] / self._spread
+        return Linear(weight, fitted[:, -1] - weight @ self._mean - thresholds)
+
+
 def _unit(x: Floats) -> Floats:
     return x / (np.linalg.norm(x, axis=1, keepdims=True) + np.float32(1e-12))
 
@@ -70,11 +120,6 @@ def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools) -> Bools:
 
 def _shares(chosen: Bools | Floats) -> Floats:
     return chosen / np.maximum(1, chosen.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
-def _threshold(held_out: Floats, false_events_per_hour: float) -> float:
-    level = REAL_LEVEL + REAL_SLOPE * float(np.quantile(held_out, TAIL_QUANTILE))
-    return level + REAL_TAIL * math.log(FALSE_EVENTS_PER_HOUR / false_events_per_hour)
 
 
 def _found(clips: NDArray[np.int32], passes: Bools) -> float | None:
@@ -99,10 +144,7 @@ def _recency(embeddings: NDArray[np.float16], ages_s: Floats) -> Linear:
 
 
 def fit_detectors(
-    examples: Examples,
-    classes: int,
-    window_s: float,
-    false_events_per_hour: float = FALSE_EVENTS_PER_HOUR,
+    examples: Examples, classes: int, window_s: float, calibration: Calibration = PRETRAINED
 ) -> Detectors:
     """`examples` are those of every domain, and the replay negatives.
 
@@ -111,38 +153,43 @@ def fit_detectors(
     """
     examples = _thinned(examples)
     ages_s, validation = _ages_s(examples, classes), examples.validation
-    # A last column of ones stands for the bias.
-    x = np.ones((len(examples), examples.embeddings.shape[1] + 1), np.float32)
-    centred = x[:, :-1]
-    centred[:] = examples.embeddings
-    centred -= (mean := centred.mean(axis=0))
-    centred /= (spread := np.sqrt(np.einsum("ij,ij->i", centred, centred).mean()))
-    holds = np.isfinite(ages_s)
-    positive = np.where(ages_s > STALE_S, np.float32(STALE_WEIGHT), np.float32(1)) * holds
-    unknown = np.array([examples.may_hold(label) for label in range(classes)])
-    negative = ~holds & ~unknown & ~_resembling(centred, examples.replayed, holds)
+    x, holds = _Standardized(examples.embeddings), np.isfinite(ages_s)
+    positive, unknown = _positive(ages_s), _unknown(examples, classes)
+    negative = ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds)
 
-    def fit(among: Bools, start: Floats, steps: int) -> Floats:
-        weights = _shares(negative & among) + POSITIVE_WEIGHT * _shares(positive * among)
-        return logistic_regression(x, holds.astype(np.float32), weights, PENALTY, start, steps)
+    def fit(among: Bools, start: Floats | None, steps: int) -> Floats:
+        return x.fit(positive * among, negative & among, steps, start)
 
-    trial = fit(~validation, np.zeros((classes, x.shape[1]), np.float32), STEPS)
+    trial = fit(~validation, None, STEPS)
     has_class, has_replay = holds.any(axis=0), examples.replayed[:, 0] != NOTHING
     alone, windows_an_hour = (examples.labels[:, 1] == NOTHING) & ~has_replay, 3600 / window_s
+    level, false_events_per_hour = calibration
     thresholds, found, false = [], [], []
-    for label, logits in enumerate(trial @ x.T):
+    for label, logits in enumerate(trial @ x.values.T):
         others, own = negative[label] & validation, holds[label] & validation & alone
         # Background clips are often past false events. The fit learns them, and a threshold over
         # them as well would cost many true events.
         replay = others & ~has_class & has_replay
         held_out = logits[replay if replay.any() else others]
-        thresholds.append(_threshold(held_out, false_events_per_hour))
+        thresholds.append(level + REAL_SLOPE * float(np.quantile(held_out, TAIL_QUANTILE)))
         passes = logits >= thresholds[-1]
         found.append(_found(examples.clips[own, 0], passes[own]))
         # Other classes and background clips may pass more often than the threshold allows for.
         false.append(max(false_events_per_hour, windows_an_hour * float(passes[others].mean())))
 
     final = fit(np.ones_like(validation), trial, REFIT_STEPS)
-    weight = final[:, :-1] / spread
-    presence = Linear(weight, final[:, -1] - weight @ mean - np.array(thresholds, np.float32))
+    presence = x.layer(final, np.array(thresholds, np.float32))
     return Detectors(presence, _recency(examples.embeddings, ages_s), found, false)
+
+
+def fit_overlap(examples: Examples, classes: int) -> Linear:
+    """Whether each class is there beside another, given that some class is: zero at a threshold."""
+    examples = _thinned(examples)
+    is_hard_negative = (examples.absent != NOTHING).any(axis=1)
+    examples = examples.subset((examples.labels[:, 0] != NOTHING) | is_hard_negative)
+    x, ages_s = _Standardized(examples.embeddings), _ages_s(examples, classes)
+    positive = _positive(ages_s) * (examples.labels[:, 1] != NOTHING)
+    negative = np.isinf(ages_s) & ~_unknown(examples, classes)
+    counts, levels = np.array(list(OVERLAP_THRESHOLDS.items())).T
+    thresholds = np.full(classes, np.interp(np.log(classes), np.log(counts), levels), np.float32)
+    return x.layer(OVERLAP_SCALE * x.fit(positive, negative, STEPS), OVERLAP_SCALE * thresholds)

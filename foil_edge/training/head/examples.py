@@ -14,13 +14,14 @@ from foil_edge.audio.frontend import Floats, FrontEnd, level_db
 from foil_edge.runtime.pooling import clip_embedding, clip_windows
 from foil_edge.training.data.mel_cache import BACKGROUND_LABEL, CachedClip, MelCache
 from foil_edge.training.data.mixing import Mixer, Mixture
-from foil_edge.training.data.noise import music
+from foil_edge.training.data.synthesis import music, speech, synthesize
 
 Embed = Callable[[Floats], Floats]  # (n, frames, bands) -> (n, size), each of length one
 
 NOTHING = BACKGROUND_LABEL  # fills the places for labels that an example does not use
 WINDOWS_A_CLIP, LEAST_WINDOWS_A_CLASS, MOST_WINDOWS = 24, 300, 20_000
-NEGATIVES, GENERATED, TUNES = 5000, 600, 130
+NEGATIVES, GENERATED = 5000, 600
+SYNTHESIZED = 130  # examples of speech beside a base's replay, and as many of music
 VALIDATION_STRIDE = 4  # every fourth replayed class or background clip is for validation
 PIECE_S, MOST_PIECES = 10.5, 16
 _BATCH = 16
@@ -155,10 +156,10 @@ def _side(others: MelCache, validation: bool) -> MelCache:
 
 
 def replay_cache(front_end: FrontEnd, inverted: Sequence[Floats], rng: Generator) -> MelCache:
-    """An inverted example of each of the base's classes, in order, and then generated music."""
+    """An inverted example of each of the base's classes, in order, and then speech and music."""
     cache, frames = MelCache(front_end), len(inverted[0])
-    tunes = (music(front_end, frames, rng) for _ in range(TUNES))
-    for label, log_mels in enumerate(chain(inverted, tunes)):
+    made = (synthesize(kind, front_end, frames, rng) for kind in [speech, music] * SYNTHESIZED)
+    for label, log_mels in enumerate(chain(inverted, made)):
         cache.add([log_mels], label, loops=True)
     return cache
 
