@@ -148,7 +148,7 @@ def train_student(
     recipe = FINE_TUNED if fine_tunes else FROM_SCRATCH
 
     def examples_of(count: int, rng: Generator) -> Floats:
-        mixed = round(recipe.mixture_share * count)
+        mixed = min(round(recipe.mixture_share * count), count - 1)
         crops = _crops(sampler, run.front_end, count - mixed, rng)
         return np.stack([*crops, *islice(mixtures, mixed)])
 
