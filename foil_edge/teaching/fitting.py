@@ -13,7 +13,7 @@ from foil_edge.runtime.head import Head, concatenate
 from foil_edge.runtime.taught import NEVER, Taught, TaughtLayer
 from foil_edge.teaching.kit import Kit
 from foil_edge.training.data.known_clips import KnownClip
-from foil_edge.training.head.detector import Bools, fit_detectors
+from foil_edge.training.head.detector import PRETRAINED, Bools, fit_detectors
 from foil_edge.training.head.effect import holding
 from foil_edge.training.head.examples import NOTHING, Examples
 from foil_edge.training.head.linear import Linear, logistic_regression
@@ -86,9 +86,11 @@ class Fitter:
                 unmixed(self.stand_ins(each, STAND_INS if name in names else others), label)
             )
         parts = [part.relabelled(places) for part in parts]
-        fitted = fit_detectors(
-            Examples.concatenate([*parts, self._kit.negatives]), len(names), self._window_s
-        )
+        examples = Examples.concatenate([*parts, self._kit.negatives])
+        # To a network from scratch, any class resembles much of the replay.
+        is_pretrained = self._exported.output_layer == "audioset" or self._exported.multi_label
+        calibration = PRETRAINED if is_pretrained else PRETRAINED._replace(broad_share=1)
+        fitted = fit_detectors(examples, len(names), self._window_s, calibration)
         return fitted.presence, fitted.recency
 
     def _veto(self, own: Floats, false_alarms: Floats, margins: Floats) -> tuple[Floats, float]:

@@ -12,9 +12,10 @@ import pytest
 from storage.smallest import SETTINGS, contents
 from support import COMMAND, foil, foil_json, here, here_json, public_data
 
-from foil_edge import ClassRule, Event, Listener, Model, Rules
+from foil_edge import Event, Listener, Model, Rules
 from foil_edge.audio.decode import read_audio
 from foil_edge.audio.frontend import RATE
+from foil_edge.audio.wav import write_wav
 from foil_edge.data.audioset import HOUSEHOLD_ALERTS
 from foil_edge.storage.home import base_folder
 
@@ -106,16 +107,24 @@ def test_knocks_over_running_water_and_barks_two_seconds_apart(trained):
     knock = 0.5 * loudest(clips("door_wood_knock", "1")[0], 1)
     for second in 10, 25, 40:
         water[second * RATE :][: len(knock)] += knock
-    usual = [event.label for event in heard(trained / "foil-model", water)]
-    assert usual.count("pouring_water") == 1 and "door_wood_knock" in usual
-    # Under water a knock only just passes its threshold, as docs/events.md says.
-    keener = Rules(classes={"door_wood_knock": ClassRule(sensitivity=0.6)})
-    labels = [event.label for event in heard(trained / "foil-model", water, keener)]
+    labels = [event.label for event in heard(trained / "foil-model", water)]
     assert labels == ["pouring_water", *["door_wood_knock"] * 3]
 
     bark = np.pad(0.3 * loudest(clips("dog", "1")[0], 0.4), (0, int(1.6 * RATE)))
     events = heard(trained / "foil-model", np.pad(np.tile(bark, 5), (2 * RATE, RATE)))
     assert [event.start for event in events] == pytest.approx([2, 4, 6, 8, 10], abs=0.5)
+
+
+def test_speech_can_be_a_class_though_the_negatives_hold_speech(tmp_path):
+    *taught, unheard = (read_audio(path) for path in sorted(public_data("speech").iterdir()))
+    data = gather(tmp_path / "data", ["dog"], "12")
+    for number, audio in enumerate(taught):
+        for at, piece in enumerate(np.array_split(audio[: 20 * RATE], 5)):
+            write_wav(data / "talk" / f"voice{number}part{at}.wav", piece)
+    here("train", data)
+    here("export", "--int8", "--format", "tflite")
+    for piece in np.array_split(unheard[: 20 * RATE], 5):
+        assert {event.label for event in heard("foil-model", piece)} == {"talk"}
 
 
 def test_one_class_is_not_everything(tmp_path):

@@ -19,6 +19,7 @@ MOST_EXAMPLES = 30_000  # so that a fit takes no longer as domains add up
 STALE_S = 0.95  # a sound this long ago has ended
 STALE_WEIGHT = 0.25  # more delays events; less misses a short clip's sound in `classify`
 RESEMBLANCE = 0.3  # the cosine of mean embeddings, around the mean of all replay
+BROAD_RESEMBLANCE = 0.15  # for a class as broad as speech or music
 # Real household sound scores higher than replay. Measured on second homes, it raises false events
 # at a `Calibration`'s rate at a logit of its level + SLOPE * (a high quantile of the held-out
 # negatives' logits).
@@ -34,11 +35,12 @@ RECENCY_EXAMPLES, RECENCY_PENALTY, RECENCY_MISSES = 600, 3.0, 0.04
 class Calibration(NamedTuple):
     level: float
     false_events_per_hour: float  # for each class, in sound that never lets up
+    broad_share: float = 1.0  # a class that resembles more of the replay than this is broad
 
 
 # Networks from scratch have heard no real household sound. Thresholds as quiet as a pretrained
 # network's would cost them a third of the sounds that they find.
-PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0), Calibration(2.5, 30.0)
+PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0, 0.12), Calibration(2.5, 30.0)
 
 
 class Detectors(NamedTuple):
@@ -105,7 +107,7 @@ def _unit(x: Floats) -> Floats:
     return x / (np.linalg.norm(x, axis=1, keepdims=True) + np.float32(1e-12))
 
 
-def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools) -> Bools:
+def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools, broad_share: float) -> Bools:
     """Which examples hold replay that is much like the class itself: (classes, n)."""
     alone = (replayed[:, 0] != NOTHING) & ~holds.any(axis=0)
     labels = np.unique(replayed[alone, 0])
@@ -114,7 +116,9 @@ def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools) -> Bools:
     means = np.stack([x[alone & (replayed[:, 0] == label)].mean(axis=0) for label in labels])
     centre = means.mean(axis=0)
     alike = np.zeros((len(holds), replayed.max() + 2), bool)  # the last column is for NOTHING
-    alike[:, labels] = _unit(_shares(holds) @ x - centre) @ _unit(means - centre).T > RESEMBLANCE
+    cosines = _unit(_shares(holds) @ x - centre) @ _unit(means - centre).T
+    is_broad = (cosines > RESEMBLANCE).mean(axis=1, keepdims=True) > broad_share
+    alike[:, labels] = cosines > np.where(is_broad, BROAD_RESEMBLANCE, RESEMBLANCE)
     return alike[:, replayed[:, 0]] | alike[:, replayed[:, 1]]
 
 
@@ -151,11 +155,14 @@ def fit_detectors(
     A trial fit without the validation examples gives the thresholds and the expected figures.
     The final fit goes on from there with all the examples.
     """
+    level, false_events_per_hour, broad_share = calibration
     examples = _thinned(examples)
     ages_s, validation = _ages_s(examples, classes), examples.validation
     x, holds = _Standardized(examples.embeddings), np.isfinite(ages_s)
     positive, unknown = _positive(ages_s), _unknown(examples, classes)
-    negative = ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds)
+    negative = (
+        ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds, broad_share)
+    )
 
     def fit(among: Bools, start: Floats | None, steps: int) -> Floats:
         return x.fit(positive * among, negative & among, steps, start)
@@ -163,7 +170,6 @@ def fit_detectors(
     trial = fit(~validation, None, STEPS)
     has_class, has_replay = holds.any(axis=0), examples.replayed[:, 0] != NOTHING
     alone, windows_an_hour = (examples.labels[:, 1] == NOTHING) & ~has_replay, 3600 / window_s
-    level, false_events_per_hour = calibration
     thresholds, found, false = [], [], []
     for label, logits in enumerate(trial @ x.values.T):
         others, own = negative[label] & validation, holds[label] & validation & alone
