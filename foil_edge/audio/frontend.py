@@ -85,6 +85,10 @@ class FrontEnd(msgspec.Struct, frozen=True, dict=True):
         mels = np.linspace(self.low_hz * 0.015, highest, self.bands + 2)
         return np.where(mels < 15, mels / 0.015, 1000 * 6.4 ** ((mels - 15) / 27))
 
+    @property
+    def band_centres_hz(self) -> NDArray[np.float64]:
+        return self.band_edges_hz[1:-1]
+
     @cached_property
     def mel_filters(self) -> Floats:
         """(bands, FFT bins). Slaney's triangles have equal areas, and Kaldi's equal heights."""

@@ -17,12 +17,7 @@ from foil_edge.training.data.loading import read_clips, validation_split
 from foil_edge.training.data.mel_cache import MelCache
 from foil_edge.training.data.sampler import sample_windows
 from foil_edge.training.device import seeded
-from foil_edge.training.head.detection import (
-    Embedder,
-    float_embedder,
-    with_detectors,
-    with_examples,
-)
+from foil_edge.training.head.detection import Embedder, with_detectors, with_examples
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.schedule import replay_all, sketches_of, take_sketches
 from foil_edge.training.run import ExpertNetwork, FloatScorer, Run
@@ -94,7 +89,7 @@ def distill(
     dataset: Dataset | None,
     unlabelled: Path | None,
     width: int,
-    embedder: Embedder = float_embedder,
+    embedder: Embedder,
 ) -> Distilled:
     with creating_run(out) as writer:
         clips = _newest_clips(teacher, dataset) if dataset else []

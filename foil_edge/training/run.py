@@ -19,6 +19,7 @@ from foil_edge.training.data.other_sounds import OtherSounds
 from foil_edge.training.device import device
 from foil_edge.training.head.embeddings import Embeddings
 from foil_edge.training.head.examples import Examples
+from foil_edge.training.head.linear import Linear
 from foil_edge.training.models.backbone import Backbone
 from foil_edge.training.replay.sketches import Sketches
 from foil_edge.training.settings import Method, Settings
@@ -77,10 +78,9 @@ class StoredDetectors:
     def logits(self, embeddings: NDArray[np.float16]) -> Floats:
         """(n, classes). The embeddings of networks that were added later are left out."""
         x = embeddings[:, : self.weights.shape[2]].astype(np.float32)
-        presence, _, *overlap = (
-            x @ w.T + b for w, b in zip(self.weights, self.biases, strict=True)
-        )
-        return with_overlap(presence, *overlap) if overlap else presence
+        layers = dict(zip(DETECTOR_PARTS, map(Linear, self.weights, self.biases), strict=False))
+        presence, overlap = layers["detectors"](x), layers.get("overlap")
+        return with_overlap(presence, overlap(x)) if overlap else presence
 
     def first(self, count: int) -> "StoredDetectors":
         figures = self.found_percent[:count], self.false_events_per_hour[:count]

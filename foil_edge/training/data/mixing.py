@@ -131,7 +131,7 @@ class Mixer:
         mel = self._front_end.to_power(crop)
         if rng.random() < 0.5:
             mel = shift_pitch(mel, rng.uniform(-0.02, 0.02)) * self._augmenter.microphone(rng)
-        mel[:, self._front_end.band_edges_hz[1:-1].searchsorted(rng.choice(CUTOFFS_HZ)) :] = 0
+        mel[:, self._front_end.band_centres_hz.searchsorted(rng.choice(CUTOFFS_HZ)) :] = 0
         if rng.random() < 0.5:
             mel *= self._envelope()[:, None]
         # Replay may have lows that the network barely hears, and that would rule `frame_power`.

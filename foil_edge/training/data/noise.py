@@ -15,10 +15,16 @@ def smooth_curve(rng: Generator, length: int, knots: int, spread_db: float) -> F
 
 
 @cache
-def white(front_end: FrontEnd) -> Floats:
+def _white(front_end: FrontEnd) -> Floats:
     """White noise through the real front end: (frames, bands)."""
     white = np.random.default_rng(0).standard_normal(20 * front_end.sample_rate, np.float32)
     return db_to_power(front_end.log_mel(white))
+
+
+@cache
+def white_power(front_end: FrontEnd) -> Floats:
+    """The mean power of white noise in each band: (bands,)."""
+    return _white(front_end).mean(axis=0)
 
 
 @cache
@@ -26,7 +32,7 @@ def _band_gains(front_end: FrontEnd) -> Floats:
     """Divided by these, the bands sum to the power that PANNs' front end reads: (bands,)."""
     if front_end == PANNS:
         return np.ones(front_end.bands, np.float32)
-    return white(front_end).mean(axis=0) * front_end.bands / white(PANNS).mean(axis=0).sum()
+    return white_power(front_end) * front_end.bands / white_power(PANNS).sum()
 
 
 def frame_power(front_end: FrontEnd, mel: Floats) -> Floats:
@@ -37,7 +43,7 @@ def frame_power(front_end: FrontEnd, mel: Floats) -> Floats:
 @cache
 def _hiss(front_end: FrontEnd) -> Floats:
     """How each band of noise fluctuates: (frames, bands)."""
-    return white(front_end) / white(front_end).mean(axis=0)
+    return _white(front_end) / white_power(front_end)
 
 
 @cache

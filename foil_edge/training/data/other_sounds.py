@@ -67,7 +67,7 @@ def varied(others: MelCache, count: int, frames: int, rng: Generator) -> MelCach
     front_end, cache = others.front_end, MelCache(others.front_end)
     for index in np.resize(rng.permutation(len(others)), count).tolist():
         crop = shift_pitch(others.crop(index, frames, rng), rng.uniform(*_PITCH_SHARES))
-        first_cut = front_end.band_edges_hz[1:-1].searchsorted(rng.choice(CUTOFFS_HZ))
+        first_cut = front_end.band_centres_hz.searchsorted(rng.choice(CUTOFFS_HZ))
         crop[:, first_cut:] = front_end.floor_db
         cache.add([crop], others.clips[index].label, loops=True)
     return cache

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from foil_edge.audio.frontend import Floats, FrontEnd, db_to_power
 from foil_edge.training.data.augment import Augmenter
-from foil_edge.training.data.noise import frame_power, hiss, noise, smooth_curve, white
+from foil_edge.training.data.noise import frame_power, hiss, noise, smooth_curve, white_power
 
 # (front end, frames, random numbers) -> mel power of any level: (frames, bands)
 Synthesizer = Callable[[FrontEnd, int, Generator], Floats]
@@ -39,7 +39,7 @@ def _log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def _centres_hz(front_end: FrontEnd) -> Floats:
-    return front_end.band_edges_hz[1:-1].astype(np.float32)
+    return front_end.band_centres_hz.astype(np.float32)
 
 
 def _glide(values: Floats, frames: int) -> Floats:
@@ -64,7 +64,7 @@ def _power(front_end: FrontEnd, samples: Floats) -> Floats:
 
 def _white_noise(front_end: FrontEnd, frames: int, rng: Generator) -> Floats:
     """White, with the power of a `_periodic` tone."""
-    return hiss(front_end, frames, rng) * white(front_end).mean(axis=0)
+    return hiss(front_end, frames, rng) * white_power(front_end)
 
 
 def _at_peak(front_end: FrontEnd, mel: Floats, power: float = 1.0) -> Floats:
@@ -149,7 +149,7 @@ def _struck(front_end: FrontEnd, since: Floats, centre_hz: float, rng: Generator
     rings = rng.random(len(hz)) < rng.choice([0, 0.03, 0.1])
     loss_db = _log_uniform(rng, 0.7, 9) * (hz / centre_hz) ** rng.uniform(0, 0.4)
     loss_db[rings] *= rng.uniform(0.1, 0.6)
-    texture = np.where(rings, 4, hiss(front_end, len(since), rng)) * white(front_end).mean(axis=0)
+    texture = np.where(rings, 4, hiss(front_end, len(since), rng)) * white_power(front_end)
     return texture * db_to_power(colour_db - np.minimum(since[:, None] * loss_db, 100))
 
 

@@ -148,7 +148,7 @@ def invert_classes(
 def _rerecorded(network: Backbone, log_mels: Tensor, rng: Generator) -> Tensor:
     """Shifted, at another level and colour, over a noise floor, and often without the highs."""
     count, frames, bands = log_mels.shape
-    hz = network.front_end.band_edges_hz[1:-1]
+    hz = network.front_end.band_centres_hz
     colours_db = [smooth_curve(rng, bands, 5, 3) + rng.normal(0, 4) for _ in range(count)]
     gains_db = np.array(colours_db) - 60 * ((hz > 7600) & (rng.random((count, 1)) < 0.6))
     floor = [hiss(network.front_end, frames, rng) * 10 ** rng.uniform(-4.5, -2.5) for _ in gains_db]
@@ -164,7 +164,7 @@ def invert_robustly(network: Backbone, labels: Tensor, rng: Generator) -> list[F
     match the batch norms' statistics. Give it about `ROBUST_BATCH` labels at once.
     """
     labels = labels.to(device())
-    hz = torch.from_numpy(network.front_end.band_edges_hz[1:-1]).float().to(device())
+    hz = torch.from_numpy(network.front_end.band_centres_hz).float().to(device())
     # Left alone, the lowest bands would be far louder than any real sound's.
     usual_db = network.input_statistics()[0] + 8 - 20 * (1 - hz / 300).clamp_min(0)
 
