@@ -13,8 +13,9 @@ from foil_edge.audio.frontend import Floats
 from foil_edge.console import progress
 from foil_edge_calibration.ranges import Ranges
 from foil_edge_export.graph import BAND, Graph, Op, Value
+from foil_edge_export.portability import PAST_A_HALF, portable_scales
 from foil_edge_export.reference import run_float
-from foil_edge_export.rounding import InputMoments
+from foil_edge_export.rounding import InputMoments, stretched
 
 LEAST_RANGE = 1e-3  # a dead tensor still needs a usable scale
 
@@ -62,7 +63,7 @@ class Quantization:
             x, y = op.inputs[0], op.output
             between = Value(f"{y.name}_with_gains", y.shape)
             if op.type == "quantize" and y.range_name in self.gains:
-                yield _scaling(x, self.gains_of(y), between)
+                yield _scaling(x, self.gains_of(y) * np.float32(PAST_A_HALF), between)
                 yield replace(op, inputs=(between,))
             elif op.type == "dequantize" and x.range_name in self.gains:
                 yield replace(op, output=between)
@@ -112,13 +113,14 @@ def _quantized_kernel(op: Op, known: Quantization, moments: InputMoments | None)
     # A channel with next to no weights must still fit its bias in int32, and its rescaling
     # factor in what the runtimes accept.
     least = np.maximum(np.abs(bias) / 2**30, target.scale / 2**24) / source.scale
-    scales = np.maximum(scales, least).astype(np.float32)
-    weight /= scales[:, None, None, None]
+    scales = np.maximum(scales, least)
     if moments is None:
-        integers = np.rint(weight)
+        scales = portable_scales(scales, source.scale, target.scale)
+        integers = np.rint(weight / scales[:, None, None, None])
     else:
-        integers, stretch, shift = moments.round(weight, known.gains_of(x))
-        bias, scales = bias + shift * scales, scales * stretch
+        choices = portable_scales(stretched(scales, weight[0].size), source.scale, target.scale)
+        integers, scales, shift = moments.round(weight, choices, known.gains_of(x))
+        bias = bias + shift
     bias = np.rint(bias / (scales.astype(np.float64) * source.scale))
     return QuantizedKernel(integers.astype(np.int8), scales, bias.astype(np.int32))
 

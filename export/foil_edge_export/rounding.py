@@ -19,6 +19,12 @@ STRETCHES = np.linspace(1, 1.15, 16)
 MOST_PATCHES = 4096  # from one batch
 
 
+def stretched(scales: Floats, weights_per_output: int) -> Floats:
+    """(choices, outputs). A few weights cannot make up for each other well, so they get several."""
+    stretches = STRETCHES if weights_per_output <= MOST_SEARCHED_WEIGHTS else STRETCHES[:1]
+    return np.outer(stretches, scales).astype(np.float32)
+
+
 def _round_in_turn(
     weights: NDArray[np.float64], factor: NDArray[np.float64]
 ) -> NDArray[np.float64]:
@@ -64,11 +70,12 @@ class InputMoments:
         self._sums += patches.sum(1)
         self._products += patches.mT @ patches
 
-    def round(self, weight: Floats, input_gains: Floats) -> tuple[Floats, Floats, Floats]:
-        """Integers, and each output's stretch and shift, with `weight` near integers * stretch.
+    def round(
+        self, weight: Floats, scales: Floats, input_gains: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Integers, each output's scale, and what its bias must gain.
 
-        The shift is what the bias must gain. A few weights cannot make up for each other well, so
-        they are rounded at several stretches of their scale, and the luckiest is kept.
+        `scales` is (choices, outputs). The weights are rounded at each, and the luckiest is kept.
         """
         gains = torch.from_numpy(input_gains)[None, :, None, None]
         gains = self._grouped(gains.expand(-1, -1, *weight.shape[1:3]))
@@ -78,14 +85,14 @@ class InputMoments:
         variance += DAMPING * variance.mean(1, True).abs() + 1e-4 * mean.square().mean(2) + 1e-12
         factor = torch.linalg.cholesky(torch.linalg.inv(covariance), upper=True).numpy()
         wanted = weight.reshape(len(factor), -1, factor.shape[1]).astype(np.float64)
-        stretches = STRETCHES if factor.shape[1] <= MOST_SEARCHED_WEIGHTS else STRETCHES[:1]
-        tries = wanted / stretches[:, None, None, None]
-        costs = _round_in_turn(tries, factor) * stretches[:, None, None] ** 2
-        best = costs.argmin(0)
-        integers = np.take_along_axis(tries, best[None, ..., None], 0)[0]
-        shift = ((wanted - integers * stretches[best, None]) * mean.numpy()).sum(2)
+        scales = scales.reshape(-1, *wanted.shape[:2], 1)
+        tries = wanted / scales
+        costs = _round_in_turn(tries, factor)[..., None] * np.square(scales, dtype=np.float64)
+        best = costs.argmin(0, keepdims=True)
+        integers, chosen = (np.take_along_axis(each, best, 0)[0] for each in (tries, scales))
+        shift = ((wanted - integers * chosen) * mean.numpy()).sum(2)
         return (
             integers.reshape(weight.shape).astype(np.float32),
-            stretches[best].flatten().astype(np.float32),
+            chosen.flatten(),
             shift.flatten().astype(np.float32),
         )

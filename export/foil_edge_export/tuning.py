@@ -18,6 +18,7 @@ from foil_edge.training.models.mobilenet import MobileNet
 from foil_edge_calibration.ranges import Ranges
 from foil_edge_calibration.sensitivity import Sensitivity
 from foil_edge_export.graph import BAND, CHANNEL, TIME, Graph, Value
+from foil_edge_export.portability import PAST_A_HALF_IN_A_SUM
 from foil_edge_export.quantization import Quantization, QuantParams, with_kernels
 from foil_edge_export.reference import trace
 from foil_edge_export.rounding import InputMoments
@@ -85,7 +86,7 @@ def tune(graph: Graph, windows: Sequence[Floats], title: str) -> Quantization:
     """`graph` is a whole window's, and the windows include digital silence."""
     seen, floors = _measure(graph, windows, title), _known_floors(graph)
     in_silence = trace(graph, [torch.full(graph.inputs[0].shape, float(min(map(np.min, windows))))])
-    result = Quantization({}, {})
+    result, sums = Quantization({}, {}), {op.output for op in graph.ops if op.type == "add"}
     for name, value in graph.rounded:
         (low, high), per_channel = seen.ranges.extremes[name], name in graph.per_channel
         if value in seen.sensitivities:
@@ -93,7 +94,9 @@ def tune(graph: Graph, windows: Sequence[Floats], title: str) -> Quantization:
             floor = None if per_channel and floors.get(value) else floors.get(value)
             lows, highs = seen.sensitivities[value].best_range(per_channel, floor)
             low, high = float(lows.min()), float(highs.max())
-        low, high = HEADROOM * low, HEADROOM * high
+        # Ranges come from one grid, so a sum's may be exactly twice an operand's.
+        headroom = HEADROOM / PAST_A_HALF_IN_A_SUM if value in sums else HEADROOM
+        low, high = headroom * low, headroom * high
         params = QuantParams.for_range(
             low if per_channel else max(low, floors.get(value, low)), high
         )
@@ -101,5 +104,8 @@ def tune(graph: Graph, windows: Sequence[Floats], title: str) -> Quantization:
         if per_channel:
             # In silence every position rounds alike, so the errors would not average out.
             middle = in_silence[value][0, value.shape[TIME] // 2, value.shape[BAND] // 2].numpy()
-            result.gains[name] = _exact_for(middle, highs.max() / highs, params.scale)
+            gains = _exact_for(middle, highs.max() / highs, params.scale)
+            # Runtimes divide by a scale or multiply by its inverse. At one, those agree.
+            result.gains[name] = gains / params.scale
+            result.activations[name] = QuantParams(1.0, params.zero_point)
     return with_kernels(graph, result, seen.moments)

@@ -21,7 +21,7 @@ from foil_edge_export.graph import Kernel, Padding
 from foil_edge_export.lowering import Lowering
 from foil_edge_export.quantization import Quantization, calibrate
 from foil_edge_export.random_weights import settled
-from foil_edge_export.rounding import InputMoments
+from foil_edge_export.rounding import InputMoments, stretched
 from foil_edge_export.tflite_writer import write_tflite
 from foil_edge_export.tuning import tune
 from foil_edge_export.widening import widened
@@ -135,13 +135,14 @@ def test_rounding_by_the_inputs_beats_rounding_to_nearest(depthwise):
     weight = (20 * torch.randn(8, 3, 3, 1 if depthwise else 8)).numpy()
     moments = InputMoments(Kernel("k", weight, np.zeros(8, np.float32), depthwise), Padding())
     moments.observe(x, torch.Generator())
-    integers, stretch, shift = moments.round(weight, np.ones(8, np.float32))
+    ones = np.ones(8, np.float32)
+    integers, scales, shift = moments.round(weight, stretched(ones, weight[0].size), ones)
 
     def errors(rounded, bias):
         change = torch.from_numpy(rounded - weight).permute(0, 3, 1, 2)
         return torch.conv2d(x.permute(0, 3, 1, 2), change, bias, groups=8 if depthwise else 1)
 
-    ours = errors(integers * stretch[:, None, None, None], torch.from_numpy(shift))
+    ours = errors(integers * scales[:, None, None, None], torch.from_numpy(shift))
     assert (integers == integers.round()).all()
     assert ours.mean((0, 2, 3)).abs().max() < 1e-3
     assert ours.var((0, 2, 3)).mean() < errors(weight.round(), None).var((0, 2, 3)).mean() / 2
