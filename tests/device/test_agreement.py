@@ -19,7 +19,7 @@ from foil_edge_export.verification import CLEAR_MARGIN
 pytestmark = pytest.mark.slow
 
 TOLERANCE = 0.02
-# TFLite Micro rounds a few sums the other way, and each layer amplifies that. So the worst hop
+# TFLite Micro rounds a rare value the other way, and each layer amplifies that. So the worst hop
 # grows with the length of the audio, while the worst hop of a usual 8 s does not.
 MICRO_WORST_TOLERANCE = 0.15
 MICRO_USUAL_TOLERANCE = 0.06
@@ -195,7 +195,5 @@ def test_under_tflite_micro(model, long_audio):
         (outcome,) = here_json("simulate", "--model", model, "--board", "micro", "--input", piece)
         differences.append(max(outcome["stream_difference"], outcome["window_difference"]))
     print(f"largest difference {max(differences):.5f}, median piece {np.median(differences):.5f}")
-    if is_base(model) and max(differences) >= MICRO_WORST_TOLERANCE:
-        pytest.xfail(BASE_MISSES)
     assert max(differences) < MICRO_WORST_TOLERANCE
     assert np.median(differences) < MICRO_USUAL_TOLERANCE
