@@ -44,7 +44,7 @@ class Recipe(NamedTuple):
     mixture_share: float  # of a batch are mixtures, and the rest augmented crops
 
 
-FINE_TUNED, FROM_SCRATCH = Recipe(4 / 3, 1, 1 / 15, 4, 0.4), Recipe(8, 1 / 2, 4 / 3, 16, 0.75)
+FINE_TUNED, FROM_SCRATCH = Recipe(4 / 3, 1, 1 / 15, 4, 0.4), Recipe(4, 1, 1, 16, 0.75)
 MIXED_SHARE = 0.4  # of crops have a second one added
 MIXTURE_KINDS = 0.56, 0.4, 0.04  # classes, other sounds, and generated background
 # Replay is little like real sound to any network but the one that made it. So synthesized sounds
@@ -175,6 +175,7 @@ def train_student(
         settings.seed,
         loss=partial(teacher.loss, recipe.embedding_weight),
         freezes_norms=fine_tunes,
+        uses_muon=not fine_tunes,
     )
     network = fit(network.requires_grad_(), draw, schedule)
 

@@ -18,11 +18,13 @@ from foil_edge.storage.durable import write_whole
 from foil_edge.training.device import device, mixed_precision, seeded
 from foil_edge.training.distributed import broadcast, rank, world_size
 from foil_edge.training.models.backbone import Backbone, frozen
+from foil_edge.training.muon import Muon
 from foil_edge.training.tensor_io import from_bytes, to_bytes
 
 SAVE_EVERY_S = 20.0
 WARM_UP = 0.15
 WEIGHT_DECAY = 0.05
+MUON_PACE = 16.0  # its rate, against AdamW's
 
 # (examples, random numbers) -> log-mels, and the target of every output
 Draw = Callable[[int, Generator], tuple[Tensor, Tensor]]
@@ -39,6 +41,7 @@ class Schedule:
     checkpoint: Path | None = None
     loss: Loss = F.cross_entropy
     freezes_norms: bool = False  # the batch norms' statistics stay as they are
+    uses_muon: bool = False  # for the convolutions of a network that starts from nothing
 
 
 class _Logits(nn.Module):
@@ -50,25 +53,46 @@ class _Logits(nn.Module):
         return self.network.output(self.network(log_mels))
 
 
-def _save(path: Path, network: Backbone, optimizer: torch.optim.Optimizer, step: int) -> None:
+class _Optimizers:
+    """Muon for the convolutions, if the schedule says so, and AdamW for the rest."""
+
+    def __init__(self, trained: list[nn.Parameter], schedule: Schedule) -> None:
+        kernels = [each for each in trained if schedule.uses_muon and each.ndim == 4]
+        others = [each for each in trained if not schedule.uses_muon or each.ndim != 4]
+        adam = torch.optim.AdamW(others, weight_decay=WEIGHT_DECAY, fused=True)
+        self._paces = {adam: 1.0, Muon(kernels): MUON_PACE}
+        self.states = [
+            (parameter, optimizer.state[parameter])
+            for optimizer in self._paces
+            for parameter in optimizer.param_groups[0]["params"]
+        ]
+
+    def step(self, learning_rate: float) -> None:
+        for optimizer, pace in self._paces.items():
+            optimizer.param_groups[0]["lr"] = pace * learning_rate
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def _save(path: Path, network: Backbone, optimizers: _Optimizers, step: int) -> None:
     tensors = {"step": torch.tensor(step), **network.state_dict()}
-    for index, state in optimizer.state_dict()["state"].items():
+    for index, (_, state) in enumerate(optimizers.states):
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
     write_whole(path, to_bytes(tensors))
 
 
-def _resume(path: Path | None, network: Backbone, optimizer: torch.optim.Optimizer) -> int:
+def _resume(path: Path | None, network: Backbone, optimizers: _Optimizers) -> int:
     tensors = broadcast(lambda: from_bytes(path.read_bytes()) if path and path.exists() else {})
     if not tensors:
         return 0
     network.load_state_dict({name: tensors.pop(name) for name in network.state_dict()})
-    step, parameters = int(tensors.pop("step")), optimizer.param_groups[0]["params"]
+    step = int(tensors.pop("step"))
     for key, value in tensors.items():
         index, name = key.split("/")
-        parameter = parameters[int(index)]
+        parameter, state = optimizers.states[int(index)]
         # The fused optimizer walks memory, so its state must be laid out as the parameter is.
         laid_out = torch.empty_like(parameter).copy_(value) if name != "step" else value
-        optimizer.state[parameter][name] = laid_out.to(device())
+        state[name] = laid_out.to(device())
     return step
 
 
@@ -78,8 +102,8 @@ def fit(network: Backbone, draw: Draw, schedule: Schedule) -> Backbone:
     frozen(network).train(not schedule.freezes_norms)
     for parameter in trained:
         parameter.requires_grad_()
-    optimizer = torch.optim.AdamW(trained, weight_decay=WEIGHT_DECAY, fused=True)
-    first = _resume(schedule.checkpoint, network, optimizer)
+    optimizers = _Optimizers(trained, schedule)
+    first = _resume(schedule.checkpoint, network, optimizers)
     if first:
         say(f"{schedule.name}: resuming at step {first} of {schedule.steps}")
     logits_of = DistributedDataParallel(_Logits(network)) if world_size() > 1 else _Logits(network)
@@ -89,25 +113,22 @@ def fit(network: Backbone, draw: Draw, schedule: Schedule) -> Backbone:
         rate = min(
             done / WARM_UP, math.cos(math.pi / 2 * max(0, done - WARM_UP) / (1 - WARM_UP)) ** 2
         )
-        optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
         rng = seeded(schedule.seed, schedule.name, step, rank())
         log_mels, targets = draw(max(2, schedule.batch // world_size()), rng)
         with mixed_precision(network.gains_from_bfloat16):
             logits = logits_of(log_mels.to(device()))
-        optimizer.zero_grad()
         schedule.loss(logits.float(), targets.to(device())).backward()
-        optimizer.step()
+        optimizers.step(schedule.learning_rate * rate)
         if (
             schedule.checkpoint
             and rank() == 0
             and (done == 1 or time.monotonic() - saved > SAVE_EVERY_S)
         ):
-            _save(schedule.checkpoint, network, optimizer, step + 1)
+            _save(schedule.checkpoint, network, optimizers, step + 1)
             saved = time.monotonic()
     with torch.no_grad():
         for parameter in trained:  # half precision costs no accuracy, and halves the run's size
             parameter.copy_(parameter.half())
     if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
         raise FoilError(f"Training {schedule.name} diverged. Lower the learning rate.")
-    optimizer.zero_grad()
     return frozen(network)
