@@ -13,7 +13,7 @@ from foil_edge.runtime.head import Head, concatenate
 from foil_edge.runtime.taught import NEVER, Taught, TaughtLayer
 from foil_edge.teaching.kit import Kit
 from foil_edge.training.data.known_clips import KnownClip
-from foil_edge.training.head.detector import PRETRAINED, Bools, fit_detectors
+from foil_edge.training.head.detector import FROM_SCRATCH, PRETRAINED, Bools, fit_detectors
 from foil_edge.training.head.effect import holding
 from foil_edge.training.head.examples import NOTHING, Examples
 from foil_edge.training.head.linear import Linear, logistic_regression
@@ -87,9 +87,8 @@ class Fitter:
             )
         parts = [part.relabelled(places) for part in parts]
         examples = Examples.concatenate([*parts, self._kit.negatives])
-        # To a network from scratch, any class resembles much of the replay.
         is_pretrained = self._exported.output_layer == "audioset" or self._exported.multi_label
-        calibration = PRETRAINED if is_pretrained else PRETRAINED._replace(broad_share=1)
+        calibration = PRETRAINED if is_pretrained else FROM_SCRATCH
         fitted = fit_detectors(examples, len(names), self._window_s, calibration)
         return fitted.presence, fitted.recency
 

@@ -26,8 +26,7 @@ from foil_edge.training.trainer import Schedule, fit
 FINE_TUNING = 2 / 3  # of the steps and the learning rate that a network gets from scratch
 PRETRAINED_PACE = 0.2
 LABEL_SMOOTHING = 0.1
-# The share of crops that are other sounds. Short training needs most of them for the classes.
-OTHER_STEPS, OTHER_SHARES = (600, 3000), (0.18, 0.36)
+OTHER_SHARE = 0.36  # of crops are other sounds
 OTHERS_A_STEP, MOST_OTHERS = 3, 12_000
 
 
@@ -86,6 +85,7 @@ class ExpertTrainer:
         replay: Sequence[MelCache] = (),
         effort: float = 1.0,
         pace: float = 1.0,
+        uses_muon: bool = False,
     ) -> Backbone:
         run, clips, prefix = self._run, self._clips, self._checkpoints
         settings, sizes = run.settings, run.settings.sizes
@@ -93,11 +93,10 @@ class ExpertTrainer:
         sampler = CropSampler([clips, *replay], augmenter, run.crop_frames)
         steps = max(1, round(effort * settings.steps(clips.windows_in(run.window_frames).sum())))
         others = _other_sampler(run, augmenter, min(OTHERS_A_STEP * steps, MOST_OTHERS))
-        other_share = float(np.interp(steps, OTHER_STEPS, OTHER_SHARES))
 
         def draw(count: int, rng: Generator) -> tuple[Tensor, Tensor]:
             if others:
-                crops, labels = among_others(sampler, others, other_share, count, rng)
+                crops, labels = among_others(sampler, others, OTHER_SHARE, count, rng)
             else:
                 crops, drawn = sampler.draw(count, rng)
                 labels = np.array(drawn)[:, None]
@@ -107,16 +106,19 @@ class ExpertTrainer:
 
         file = prefix and prefix.with_name(f"{prefix.name}-{name}")
         rate, network.dropout = pace * effort * sizes.learning_rate, sizes.dropout
-        return fit(network, draw, Schedule(name, steps, sizes.batch, rate, settings.seed, file))
+        schedule = Schedule(
+            name, steps, sizes.batch, rate, settings.seed, file, uses_muon=uses_muon
+        )
+        return fit(network, draw, schedule)
 
     def from_scratch(self, name: str, architecture: Architecture) -> Backbone:
         run = self._run
         seeded(run.settings.seed, name)
         front_end = run.primary().dimensions.front_end if run.domains else "panns"
         width = run.settings.sizes.width
-        return self.fit(
-            name, build(Dimensions(architecture, width, self._outputs, front_end=front_end))
-        )
+        network = build(Dimensions(architecture, width, self._outputs, front_end=front_end))
+        # The paper's recipes keep the paper's optimizer.
+        return self.fit(name, network, uses_muon=run.method.replay == "sketch")
 
     def fine_tuned(self, name: str, replay: Sequence[MelCache]) -> Backbone:
         seeded(self._run.settings.seed, name)

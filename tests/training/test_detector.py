@@ -110,10 +110,12 @@ def test_a_hard_negative_lowers_the_overlap_detector_of_its_class_alone() -> Non
     assert after[1] < before[1] - 1 and after[0] == pytest.approx(before[0], abs=0.3)
 
 
-def test_leaving_out_like_replay_raises_the_logit(monkeypatch: pytest.MonkeyPatch) -> None:
-    spared = fit(3, domain((0, 1, 2))).presence(heard(CLASS_HZ[0]))[0]
-    monkeypatch.setattr(detector, "RESEMBLANCE", np.inf)
-    assert spared > fit(3, domain((0, 1, 2))).presence(heard(CLASS_HZ[0]))[0]
+def test_leaving_out_like_replay_raises_the_logit() -> None:
+    spared, unspared = (
+        fit(3, domain((0, 1, 2)), calibration=each).presence(heard(CLASS_HZ[0]))[0]
+        for each in (detector.PRETRAINED, detector.PRETRAINED._replace(resemblance=np.inf))
+    )
+    assert spared > unspared
 
 
 def test_recency_tells_a_sound_that_goes_on_from_one_that_has_ended() -> None:

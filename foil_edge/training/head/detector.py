@@ -18,8 +18,7 @@ POSITIVE_WEIGHT = 0.3  # of a class's examples together, against 1 for all its n
 MOST_EXAMPLES = 30_000  # so that a fit takes no longer as domains add up
 STALE_S = 0.95  # a sound this long ago has ended
 STALE_WEIGHT = 0.25  # more delays events; less misses a short clip's sound in `classify`
-RESEMBLANCE = 0.3  # the cosine of mean embeddings, around the mean of all replay
-BROAD_RESEMBLANCE = 0.15  # for a class as broad as speech or music
+BROAD_RESEMBLANCE = 0.15  # in place of a `Calibration`'s, for a class as broad as speech or music
 # Real household sound scores higher than replay. Measured on second homes, it raises false events
 # at a `Calibration`'s rate at a logit of its level + SLOPE * (a high quantile of the held-out
 # negatives' logits).
@@ -35,12 +34,14 @@ RECENCY_EXAMPLES, RECENCY_PENALTY, RECENCY_MISSES = 600, 3.0, 0.04
 class Calibration(NamedTuple):
     level: float
     false_events_per_hour: float  # for each class, in sound that never lets up
+    resemblance: float  # the cosine of mean embeddings, around the mean of all replay
     broad_share: float = 1.0  # a class that resembles more of the replay than this is broad
 
 
 # Networks from scratch have heard no real household sound. Thresholds as quiet as a pretrained
-# network's would cost them a third of the sounds that they find.
-PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0, 0.12), Calibration(2.5, 30.0)
+# network's would cost them half of the sounds that they find. To them, any class is somewhat like
+# much of the replay, so it must be far more alike to be left out.
+PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0, 0.3, 0.12), Calibration(2.5, 45.0, 0.65)
 
 
 class Detectors(NamedTuple):
@@ -107,7 +108,7 @@ def _unit(x: Floats) -> Floats:
     return x / (np.linalg.norm(x, axis=1, keepdims=True) + np.float32(1e-12))
 
 
-def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools, broad_share: float) -> Bools:
+def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools, limits: Calibration) -> Bools:
     """Which examples hold replay that is much like the class itself: (classes, n)."""
     alone = (replayed[:, 0] != NOTHING) & ~holds.any(axis=0)
     labels = np.unique(replayed[alone, 0])
@@ -117,8 +118,8 @@ def _resembling(x: Floats, replayed: NDArray[np.int16], holds: Bools, broad_shar
     centre = means.mean(axis=0)
     alike = np.zeros((len(holds), replayed.max() + 2), bool)  # the last column is for NOTHING
     cosines = _unit(_shares(holds) @ x - centre) @ _unit(means - centre).T
-    is_broad = (cosines > RESEMBLANCE).mean(axis=1, keepdims=True) > broad_share
-    alike[:, labels] = cosines > np.where(is_broad, BROAD_RESEMBLANCE, RESEMBLANCE)
+    is_broad = (cosines > limits.resemblance).mean(axis=1, keepdims=True) > limits.broad_share
+    alike[:, labels] = cosines > np.where(is_broad, BROAD_RESEMBLANCE, limits.resemblance)
     return alike[:, replayed[:, 0]] | alike[:, replayed[:, 1]]
 
 
@@ -155,13 +156,13 @@ def fit_detectors(
     A trial fit without the validation examples gives the thresholds and the expected figures.
     The final fit goes on from there with all the examples.
     """
-    level, false_events_per_hour, broad_share = calibration
+    level, false_events_per_hour = calibration.level, calibration.false_events_per_hour
     examples = _thinned(examples)
     ages_s, validation = _ages_s(examples, classes), examples.validation
     x, holds = _Standardized(examples.embeddings), np.isfinite(ages_s)
     positive, unknown = _positive(ages_s), _unknown(examples, classes)
     negative = (
-        ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds, broad_share)
+        ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds, calibration)
     )
 
     def fit(among: Bools, start: Floats | None, steps: int) -> Floats:
