@@ -87,8 +87,8 @@ def loud_ambience(data: Path, out: Path, model: Path, quiet: tuple[Floats, list[
         first, second = np.array_split(read_audio(path), 2)
         soundfile.write(out / "ambience" / "background" / f"{path.stem}.wav", first, RATE, "FLOAT")
         unheard[path.stem] = looped(second, LOUD_S * RATE)
-    start = model.parent / "run"
-    foil("train", out / "ambience", "--domain", "loud", "--from", start, "--run", out / "run")
+    start = "--from", model.parent / "run", "--force"  # some of them conflict with its classes
+    foil("train", out / "ambience", "--domain", "loud", *start, "--run", out / "run")
     foil("export", "--int8", "--run", out / "run", "--model", out / "model")
     for when, folder in ("before", model), ("after", out / "model"):
         for name, audio in unheard.items():

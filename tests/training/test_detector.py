@@ -136,6 +136,18 @@ def test_background_clips_lower_the_logit_of_their_sound() -> None:
     assert after.presence(heard(near_hz)) < min(before.presence(heard(near_hz)), 0)
 
 
+def test_a_few_background_clips_count_among_many_negatives() -> None:
+    plain = domain((0,))
+    few = unmixed(np.tile(heard(1.04 * CLASS_HZ[0]), (6, 1)), examples.NOTHING)
+    every = Examples.concatenate([plain, few, *[negatives()] * 4])
+    drowned, weighted = (
+        fit_detectors(every, 1, WINDOW_S, detector.FROM_SCRATCH, users)
+        for users in (0, len(plain) + len(few))
+    )
+    assert weighted.presence(few.embeddings).max() < 0 < drowned.presence(few.embeddings).max()
+    assert detected(weighted, heard(CLASS_HZ[0])) == [0]
+
+
 def test_networks_from_scratch_get_lower_thresholds_and_say_what_that_costs() -> None:
     strict, keen = (
         fit(3, domain((0, 1, 2))),

@@ -141,7 +141,9 @@ def with_detectors(run: Run) -> Run:
     calibration = PRETRAINED if run.is_pretrained else FROM_SCRATCH
     for size in np.unique(sizes):
         narrowed, own = replace(examples, embeddings=examples.embeddings[:, :size]), sizes == size
-        *fitted, found, false = fit_detectors(narrowed, count, run.window_s, calibration)
+        *fitted, found, false = fit_detectors(
+            narrowed, count, run.window_s, calibration, len(run.examples)
+        )
         if count > 1:
             fitted.append(fit_overlap(narrowed, count))
         for at, layer in enumerate(fitted):

@@ -16,6 +16,9 @@ Bools = NDArray[np.bool_]
 PENALTY, STEPS, REFIT_STEPS = 5e-4, 16, 8
 POSITIVE_WEIGHT = 0.3  # of a class's examples together, against 1 for all its negatives
 MOST_EXAMPLES = 30_000  # so that a fit takes no longer as domains add up
+# Among thousands of negatives, a user's few background clips would count for little. So those that
+# come within the margin of a threshold gain weight in each round: so much each, and so much in all.
+ALARM_ROUNDS, ALARM_MARGIN, ALARM_WEIGHT, MOST_ALARM_WEIGHT = 4, 0.5, 0.002, 0.2
 STALE_S = 0.95  # a sound this long ago has ended
 STALE_WEIGHT = 0.25  # more delays events; less misses a short clip's sound in `classify`
 BROAD_RESEMBLANCE = 0.15  # in place of a `Calibration`'s, for a class as broad as speech or music
@@ -40,8 +43,8 @@ class Calibration(NamedTuple):
 
 # Networks from scratch have heard no real household sound. Thresholds as quiet as a pretrained
 # network's would cost them half of the sounds that they find. To them, any class is somewhat like
-# much of the replay, so it must be far more alike to be left out.
-PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0, 0.3, 0.12), Calibration(2.5, 45.0, 0.65)
+# much of the replay, so it must be more alike to be left out.
+PRETRAINED, FROM_SCRATCH = Calibration(2.95, 7.0, 0.3, 0.12), Calibration(2.75, 45.0, 0.5)
 
 
 class Detectors(NamedTuple):
@@ -51,13 +54,13 @@ class Detectors(NamedTuple):
     false_events_per_hour: list[float]
 
 
-def _thinned(examples: Examples) -> Examples:
-    """The mixtures, with at most as many of any class as keeps them all within the limit."""
+def _thinned(examples: Examples) -> NDArray[np.intp]:
+    """Which mixtures to use: at most as many of any class as keeps them all within the limit."""
     mixtures = np.random.default_rng(0).permutation(np.flatnonzero(~examples.whole))
     places = places_in_class(examples.labels[mixtures, 0].astype(np.int64))
     # Negatives serve every class, so they last longest.
     places = np.where(examples.labels[mixtures, 0] == NOTHING, places // 20, places)
-    return examples.subset(np.sort(mixtures[np.argsort(places, kind="stable")[:MOST_EXAMPLES]]))
+    return np.sort(mixtures[np.argsort(places, kind="stable")[:MOST_EXAMPLES]])
 
 
 def _ages_s(examples: Examples, classes: int) -> Floats:
@@ -89,12 +92,12 @@ class _Standardized:
         centred /= self._spread
 
     def fit(
-        self, positive: Floats, negative: Bools, steps: int, start: Floats | None = None
+        self, positive: Floats, negative: Floats, steps: int, start: Floats | None = None
     ) -> Floats:
-        """Both are (classes, n), and the result is over `values`."""
+        """Both are the examples' weights, (classes, n), and the result is over `values`."""
         if start is None:
             start = np.zeros((len(positive), self.values.shape[1]), np.float32)
-        weights = _shares(negative) + POSITIVE_WEIGHT * _shares(positive)
+        weights = negative + POSITIVE_WEIGHT * _shares(positive)
         targets = (positive > 0).astype(np.float32)
         return logistic_regression(self.values, targets, weights, PENALTY, start, steps)
 
@@ -149,49 +152,64 @@ def _recency(embeddings: NDArray[np.float16], ages_s: Floats) -> Linear:
 
 
 def fit_detectors(
-    examples: Examples, classes: int, window_s: float, calibration: Calibration = PRETRAINED
+    examples: Examples,
+    classes: int,
+    window_s: float,
+    calibration: Calibration = PRETRAINED,
+    users: int = 0,
 ) -> Detectors:
-    """`examples` are those of every domain, and the replay negatives.
+    """`examples` are those of every domain, and the replay negatives. The first `users` of them
+    are from the user's clips, whose background must raise no class.
 
     A trial fit without the validation examples gives the thresholds and the expected figures.
     The final fit goes on from there with all the examples.
     """
     level, false_events_per_hour = calibration.level, calibration.false_events_per_hour
-    examples = _thinned(examples)
+    examples = examples.subset(kept := _thinned(examples))
     ages_s, validation = _ages_s(examples, classes), examples.validation
     x, holds = _Standardized(examples.embeddings), np.isfinite(ages_s)
     positive, unknown = _positive(ages_s), _unknown(examples, classes)
     negative = (
         ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds, calibration)
     )
-
-    def fit(among: Bools, start: Floats | None, steps: int) -> Floats:
-        return x.fit(positive * among, negative & among, steps, start)
-
-    trial = fit(~validation, None, STEPS)
     has_class, has_replay = holds.any(axis=0), examples.replayed[:, 0] != NOTHING
-    alone, windows_an_hour = (examples.labels[:, 1] == NOTHING) & ~has_replay, 3600 / window_s
-    thresholds, found, false = [], [], []
-    for label, logits in enumerate(trial @ x.values.T):
-        others, own = negative[label] & validation, holds[label] & validation & alone
+    background = negative & ~has_class & (kept < users)
+
+    trial, thresholds = x.fit(positive * ~validation, _shares(negative & ~validation), STEPS), []
+    for others, logits in zip(negative & validation, trial @ x.values.T, strict=True):
         # Background clips are often past false events. The fit learns them, and a threshold over
         # them as well would cost many true events.
         replay = others & ~has_class & has_replay
         held_out = logits[replay if replay.any() else others]
         thresholds.append(level + REAL_SLOPE * float(np.quantile(held_out, TAIL_QUANTILE)))
-        passes = logits >= thresholds[-1]
+    levels = np.array(thresholds, np.float32)
+
+    def without_alarms(fitted: Floats, among: Bools) -> Floats:
+        fitted, weights = fitted.copy(), _shares(negative & among)
+        for _ in range(ALARM_ROUNDS if background.any() else 0):
+            alarms = background & among & (fitted @ x.values.T >= levels[:, None] - ALARM_MARGIN)
+            if (at := alarms.any(axis=1)).any():
+                weights += np.minimum(ALARM_WEIGHT, MOST_ALARM_WEIGHT * _shares(alarms))
+                fitted[at] = x.fit(positive[at] * among, weights[at], REFIT_STEPS, fitted[at])
+        return fitted
+
+    alone, windows_an_hour = (examples.labels[:, 1] == NOTHING) & ~has_replay, 3600 / window_s
+    found, false = [], []
+    for label, logits in enumerate(without_alarms(trial, ~validation) @ x.values.T):
+        passes = logits >= levels[label]
+        others, own = negative[label] & validation, holds[label] & validation & alone
         found.append(_found(examples.clips[own, 0], passes[own]))
         # Other classes and background clips may pass more often than the threshold allows for.
         false.append(max(false_events_per_hour, windows_an_hour * float(passes[others].mean())))
 
-    final = fit(np.ones_like(validation), trial, REFIT_STEPS)
-    presence = x.layer(final, np.array(thresholds, np.float32))
+    final = x.fit(positive, _shares(negative), REFIT_STEPS, trial)
+    presence = x.layer(without_alarms(final, np.ones_like(validation)), levels)
     return Detectors(presence, _recency(examples.embeddings, ages_s), found, false)
 
 
 def fit_overlap(examples: Examples, classes: int) -> Linear:
     """Whether each class is there beside another, given that some class is: zero at a threshold."""
-    examples = _thinned(examples)
+    examples = examples.subset(_thinned(examples))
     is_hard_negative = (examples.absent != NOTHING).any(axis=1)
     examples = examples.subset((examples.labels[:, 0] != NOTHING) | is_hard_negative)
     x, ages_s = _Standardized(examples.embeddings), _ages_s(examples, classes)
@@ -199,4 +217,6 @@ def fit_overlap(examples: Examples, classes: int) -> Linear:
     negative = np.isinf(ages_s) & ~_unknown(examples, classes)
     counts, levels = np.array(list(OVERLAP_THRESHOLDS.items())).T
     thresholds = np.full(classes, np.interp(np.log(classes), np.log(counts), levels), np.float32)
-    return x.layer(OVERLAP_SCALE * x.fit(positive, negative, STEPS), OVERLAP_SCALE * thresholds)
+    return x.layer(
+        OVERLAP_SCALE * x.fit(positive, _shares(negative), STEPS), OVERLAP_SCALE * thresholds
+    )
