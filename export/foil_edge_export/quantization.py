@@ -113,9 +113,10 @@ def _quantized_kernel(op: Op, known: Quantization, moments: InputMoments | None)
     # A channel with next to no weights must still fit its bias in int32, and its rescaling
     # factor in what the runtimes accept.
     least = np.maximum(np.abs(bias) / 2**30, target.scale / 2**24) / source.scale
-    scales = np.maximum(scales, least)
+    scales = np.maximum(scales, least).astype(np.float32)
     if moments is None:
-        scales = portable_scales(scales, source.scale, target.scale)
+        if kernel.dither == 1:  # no layer follows a dithered one, so precision counts more
+            scales = portable_scales(scales, source.scale, target.scale)
         integers = np.rint(weight / scales[:, None, None, None])
     else:
         choices = portable_scales(stretched(scales, weight[0].size), source.scale, target.scale)
