@@ -138,11 +138,14 @@ def with_detectors(run: Run) -> Run:
     layers, sizes = 3 if count > 1 else 2, _known_sizes(run)
     weights = np.zeros((layers, count, examples.embeddings.shape[1]), np.float32)
     biases, figures = np.zeros((layers, count), np.float32), np.zeros((2, count), np.float32)
+    calibration = PRETRAINED if run.is_pretrained else FROM_SCRATCH
     # A pretrained network's detectors learn background as it is. More weight costs true events.
-    calibration, users = (PRETRAINED, 0) if run.is_pretrained else (FROM_SCRATCH, len(run.examples))
+    user_examples = 0 if run.is_pretrained else len(run.examples)
     for size in np.unique(sizes):
         narrowed, own = replace(examples, embeddings=examples.embeddings[:, :size]), sizes == size
-        *fitted, found, false = fit_detectors(narrowed, count, run.window_s, calibration, users)
+        *fitted, found, false = fit_detectors(
+            narrowed, count, run.window_s, calibration, user_examples
+        )
         if count > 1:
             fitted.append(fit_overlap(narrowed, count))
         for at, layer in enumerate(fitted):

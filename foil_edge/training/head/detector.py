@@ -151,20 +151,31 @@ def _recency(embeddings: NDArray[np.float16], ages_s: Floats) -> Linear:
     return Linear(weight, bias)
 
 
+def _thresholds(logits: Floats, held_out: Bools, is_replay: Bools, level: float) -> Floats:
+    """From each class's held-out negatives. The first two are (classes, n)."""
+    thresholds = []
+    for own, others in zip(logits, held_out, strict=True):
+        # Background clips are often past false events. The fit learns them, and a threshold over
+        # them as well would cost many true events.
+        replay = others & is_replay
+        tail = np.quantile(own[replay if replay.any() else others], TAIL_QUANTILE)
+        thresholds.append(level + REAL_SLOPE * float(tail))
+    return np.array(thresholds, np.float32)
+
+
 def fit_detectors(
     examples: Examples,
     classes: int,
     window_s: float,
     calibration: Calibration = PRETRAINED,
-    users: int = 0,
+    user_examples: int = 0,
 ) -> Detectors:
-    """`examples` are those of every domain, and the replay negatives. The first `users` of them
-    are from the user's clips, whose background must raise no class.
+    """`examples` are those of every domain, and the replay negatives. Background among the first
+    `user_examples` of them gains weight where it raises a class.
 
     A trial fit without the validation examples gives the thresholds and the expected figures.
     The final fit goes on from there with all the examples.
     """
-    level, false_events_per_hour = calibration.level, calibration.false_events_per_hour
     examples = examples.subset(kept := _thinned(examples))
     ages_s, validation = _ages_s(examples, classes), examples.validation
     x, holds = _Standardized(examples.embeddings), np.isfinite(ages_s)
@@ -173,37 +184,38 @@ def fit_detectors(
         ~holds & ~unknown & ~_resembling(x.values[:, :-1], examples.replayed, holds, calibration)
     )
     has_class, has_replay = holds.any(axis=0), examples.replayed[:, 0] != NOTHING
-    background = negative & ~has_class & (kept < users)
+    background = negative & ~has_class & (kept < user_examples)
 
-    trial, thresholds = x.fit(positive * ~validation, _shares(negative & ~validation), STEPS), []
-    for others, logits in zip(negative & validation, trial @ x.values.T, strict=True):
-        # Background clips are often past false events. The fit learns them, and a threshold over
-        # them as well would cost many true events.
-        replay = others & ~has_class & has_replay
-        held_out = logits[replay if replay.any() else others]
-        thresholds.append(level + REAL_SLOPE * float(np.quantile(held_out, TAIL_QUANTILE)))
-    levels = np.array(thresholds, np.float32)
+    trial = x.fit(positive * ~validation, _shares(negative & ~validation), STEPS)
+    thresholds = _thresholds(
+        trial @ x.values.T, negative & validation, has_replay & ~has_class, calibration.level
+    )
 
     def without_alarms(fitted: Floats, among: Bools) -> Floats:
+        if not background.any():
+            return fitted
         fitted, weights = fitted.copy(), _shares(negative & among)
-        for _ in range(ALARM_ROUNDS if background.any() else 0):
-            alarms = background & among & (fitted @ x.values.T >= levels[:, None] - ALARM_MARGIN)
-            if (at := alarms.any(axis=1)).any():
-                weights += np.minimum(ALARM_WEIGHT, MOST_ALARM_WEIGHT * _shares(alarms))
-                fitted[at] = x.fit(positive[at] * among, weights[at], REFIT_STEPS, fitted[at])
+        for _ in range(ALARM_ROUNDS):
+            near = fitted @ x.values.T >= thresholds[:, None] - ALARM_MARGIN
+            alarms = background & among & near
+            if not (at := alarms.any(axis=1)).any():
+                break
+            weights += np.minimum(ALARM_WEIGHT, MOST_ALARM_WEIGHT * _shares(alarms))
+            fitted[at] = x.fit(positive[at] * among, weights[at], REFIT_STEPS, fitted[at])
         return fitted
 
     alone, windows_an_hour = (examples.labels[:, 1] == NOTHING) & ~has_replay, 3600 / window_s
     found, false = [], []
     for label, logits in enumerate(without_alarms(trial, ~validation) @ x.values.T):
-        passes = logits >= levels[label]
+        passes = logits >= thresholds[label]
         others, own = negative[label] & validation, holds[label] & validation & alone
         found.append(_found(examples.clips[own, 0], passes[own]))
         # Other classes and background clips may pass more often than the threshold allows for.
-        false.append(max(false_events_per_hour, windows_an_hour * float(passes[others].mean())))
+        measured = windows_an_hour * float(passes[others].mean())
+        false.append(max(calibration.false_events_per_hour, measured))
 
     final = x.fit(positive, _shares(negative), REFIT_STEPS, trial)
-    presence = x.layer(without_alarms(final, np.ones_like(validation)), levels)
+    presence = x.layer(without_alarms(final, np.ones_like(validation)), thresholds)
     return Detectors(presence, _recency(examples.embeddings, ages_s), found, false)
 
 
